@@ -1,0 +1,38 @@
+# Needs only Python 3.11 or later, make and a C compiler. Each job makes its own virtual environment.
+PYTHON ?= python3
+DEV := .venvs/dev
+IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+
+.PHONY: test lint interop export engine
+
+test: lint engine
+	$(IN_DEV) nbdev_test --n_workers 2
+	$(IN_DEV) pytest -q
+
+lint: $(DEV)/ready
+	$(IN_DEV) python tools/drift.py
+	$(IN_DEV) ruff check
+	$(IN_DEV) ruff format --check
+	$(IN_DEV) mypy
+
+# Tests against heavy peers, which the everyday environment does without.
+interop: .venvs/interop/ready
+	.venvs/interop/bin/python setup.py -q build_ext --inplace
+	.venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
+
+# Write everything under bpe_nbdev/ from the notebooks.
+export: $(DEV)/ready
+	$(IN_DEV) python tools/generate.py
+
+engine: $(DEV)/ready
+	$(IN_DEV) python setup.py -q build_ext --inplace
+
+$(DEV)/ready: settings.ini setup.py
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install -q -e ".[dev]"
+	touch $@
+
+.venvs/interop/ready: settings.ini setup.py tests/interop/requirements.txt
+	$(PYTHON) -m venv .venvs/interop
+	.venvs/interop/bin/pip install -q -e . -r tests/interop/requirements.txt
+	touch $@

@@ -1,0 +1,69 @@
+"""Edit notebooks from a shell or a plain editor.
+
+open nbs/A/B.ipynb ...   write each as the script .edit/A/B.py
+save .edit/A/B.py ...    format each, put it back (or create its notebook), then as `run`
+run  nbs/A/B.ipynb ...   regenerate the package, rebuild the engine, and store each notebook's fresh outputs
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+import jupytext
+import nbformat
+from generate import generate
+from jupytext.combine import combine_inputs_with_outputs
+from nbclient import NotebookClient
+from tangle import ROOT
+
+KERNEL = {"display_name": "python3", "language": "python", "name": "python3"}
+
+
+def tool(name: str, *arguments: str | Path) -> None:
+    subprocess.run([Path(sys.executable).with_name(name), *arguments], cwd=ROOT, check=True)
+
+
+def open_as_script(path: Path) -> None:
+    script = ROOT / ".edit" / path.relative_to(ROOT / "nbs").with_suffix(".py")
+    script.parent.mkdir(parents=True, exist_ok=True)
+    notebook = nbformat.read(path, 4)
+    notebook.metadata = {"jupytext": {"cell_markers": '"""', "notebook_metadata_filter": "-all"}}
+    jupytext.write(notebook, script, fmt="py:percent")
+
+
+def save_as_notebook(script: Path) -> Path:
+    path = ROOT / "nbs" / script.relative_to(ROOT / ".edit").with_suffix(".ipynb")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    notebook = jupytext.read(script, fmt="py:percent")
+    if path.exists():
+        notebook = combine_inputs_with_outputs(notebook, nbformat.read(path, 4))  # keeps the cell ids
+    notebook.metadata = {"kernelspec": KERNEL}
+    nbformat.write(notebook, path)
+    tool("ruff", "check", "--quiet", "--select", "I", "--fix", path)
+    tool("ruff", "format", "--quiet", path)
+    return path
+
+
+def run(paths: list[Path]) -> None:
+    generate()
+    tool("python", "setup.py", "--quiet", "build_ext", "--inplace")
+    for path in paths:
+        notebook = nbformat.read(path, 4)
+        NotebookClient(
+            notebook, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": path.parent}}
+        ).execute()
+        nbformat.write(notebook, path)
+        tool("nbdev_clean", "--fname", path)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("action", choices=["open", "save", "run"])
+    parser.add_argument("paths", nargs="+", type=lambda name: Path(name).resolve())
+    options = parser.parse_args()
+    if options.action == "open":
+        for path in options.paths:
+            open_as_script(path)
+    else:
+        run([save_as_notebook(path) for path in options.paths] if options.action == "save" else options.paths)

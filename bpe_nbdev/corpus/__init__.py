@@ -24,21 +24,33 @@ from bpe_nbdev.corpus.options import (
     checked_separator,
     report_skipped,
 )
+from .parts import divide, fingerprint_of
 from .plain import Bundle, bundled, plain_bundles, settled, whole_documents
+from .records import json_bundles
+from .tables import parquet_bundles, table_bundles
 from ..errors import warn, whole_number
 from ..files import StrPath
 
 _all_ = ["Bundle", "report_skipped"]
 
 # %% ../../nbs/4_tokenizer/01_corpus.ipynb #57b68004
-_READERS: dict[str, Callable[[Source, Reading], Iterator[Bundle]]] = {"text": plain_bundles}
+_READERS: dict[str, Callable[[Source, Reading], Iterator[Bundle]]] = {
+    "text": plain_bundles,
+    "jsonl": json_bundles,
+    "json": json_bundles,
+    "csv": table_bundles,
+    "tsv": table_bundles,
+    "unquoted-tsv": table_bundles,
+    "parquet": parquet_bundles,
+}
 
 
 def _read_source(source: Source, reading: Reading) -> Iterator[Bundle]:
     if source.span and source.path and os.path.getsize(source.path) != source.size:
         raise ValueError(f"{source.name} has changed since the corpus was divided into parts: start again")
+    file_format = reading.options.format_of(source.name)
     try:
-        yield from settled(_READERS[reading.options.format_of(source.name)](source, reading), reading)
+        yield from settled(_READERS[file_format](source, reading), file_format, reading)
     except Unreadable as error:
         reading.trouble(*error.args)
 
@@ -78,7 +90,8 @@ class Corpus:
             between, field, checked_encoding(encoding), errors, raw, sample_bytes, seed, file_format
         )
         self._sources = find_sources(paths, glob)
-        self._is_part = self._stream_used = False
+        self._is_part = False
+        self._used_streams: set[Source] = set()
         self.skipped: Counter[str] = Counter()  # what the latest pass left out or replaced, by kind
 
     def __repr__(self) -> str:
@@ -111,13 +124,41 @@ class Corpus:
         reading = Reading(self._options, whole_number(block_bytes, "block_bytes", minimum=1))
         return self._read(replace(reading, advance=advance) if advance else reading)
 
+    def parts(self, part_bytes: int = 32 << 20) -> list["Corpus"]:
+        """Divide into small, picklable corpora of about `part_bytes` on disk, whose documents in order are this one's.
+
+        A part does not warn of what it skips: add up the parts' `skipped`, and pass the sum to `report_skipped`.
+        """
+        part_bytes = whole_number(part_bytes, "part_bytes", minimum=1)
+        if self._options.sample_bytes is not None:  # a sample depends on the whole corpus
+            return [self._part(self._sources)]
+        return [self._part(sources) for sources in divide(self._sources, self._options, part_bytes)]
+
+    def fingerprint(self) -> str | None:
+        """A digest of the files and the options, or `None` if some text comes from a stream."""
+        return fingerprint_of(self._sources, self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.size is None:
+            raise ValueError("another process cannot read this one's standard input or pipe: save it to a file first")
+        return vars(self)
+
+    def _part(self, sources: list[Source]) -> "Corpus":
+        part = object.__new__(Corpus)
+        vars(part).update(vars(self), _sources=sources, _is_part=True, skipped=Counter())
+        return part
+
     def _read(self, reading: Reading) -> Iterator[Bundle]:
-        if stream := next((source for source in self._sources if source.size is None), None):
-            if self._stream_used:
+        for stream in (source for source in self._sources if source.size is None):
+            if stream in self._used_streams:
                 raise ValueError(f"{stream.name} can be read only once: save it to a file, and give that")
-            self._stream_used = True
+            self._used_streams.add(stream)
         self.skipped = reading.skipped
-        bundles = (bundle for source in self._sources for bundle in _read_source(source, reading))
+        bundles: Iterator[Bundle] = (bundle for source in self._sources for bundle in _read_source(source, reading))
+        if self._options.sample_bytes is not None:
+            from bpe_nbdev.corpus.sampling import sampled  # needs NumPy, which is slow to import
+
+            bundles = sampled(bundles, self._options.sample_bytes, self._options.seed, reading.block_bytes)
         yield from bundles
         if not self._is_part:
             report_skipped(reading.skipped)

@@ -147,7 +147,7 @@ def encoding_of(head: bytes, options: Options) -> tuple[str, int]:
 
 
 def is_binary(head: bytes, options: Options) -> bool:
-    if b"\0" not in head or b"\0" in (options.separator or b""):
+    if options.raw or b"\0" not in head or b"\0" in (options.separator or b""):
         return False
     return "\0" in head.decode(encoding_of(head, options)[0], "replace")
 

@@ -54,18 +54,20 @@ def name_matches(name: str, pattern: str) -> bool:
 # %% ../../nbs/4_tokenizer/02_finding.ipynb #b8941720
 def search(folder: Path, pattern: tuple[str, ...], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Yield what matches `pattern`, one of its parts for each level under `folder`."""
-    first, rest = pattern[0], pattern[1:]
-    entries = [folder / name for name in os.listdir(folder) if name_matches(name, first)]
+    first, rest, here = pattern[0], pattern[1:], folder.resolve()
+    above |= {here, *here.parents}
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if name_matches(entry.name, first)]
     if first == "**":
         yield from search(folder, rest or ("*",), above)
         rest = pattern
-    if not rest:
-        yield from entries
-        return
-    above |= {folder.resolve()}
     for entry in entries:
-        if entry.is_dir() and entry.resolve() not in above:
-            yield from search(entry, rest, above)
+        if entry.is_symlink() and Path(os.path.realpath(entry)) in above:
+            continue
+        if not rest:
+            yield folder / entry.name
+        elif entry.is_dir():
+            yield from search(folder / entry.name, rest, above)
 
 
 def files_in(path: Path, glob: str) -> Iterator[Path]:

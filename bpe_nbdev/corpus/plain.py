@@ -116,8 +116,8 @@ def mended(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bundle]:
 def sound_documents(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bundle]:
     """Leave out the documents that hold bad bytes, and count them. An unfinished one has a bundle to itself."""
 
-    def sound(texts: list[bytes]) -> bool:
-        if bad := not reading.options.raw and any(BAD in text for text in texts):
+    def sound(text: bytes) -> bool:
+        if bad := BAD in text:
             reading.skipped["documents that are not valid text"] += 1
         return not bad
 
@@ -129,7 +129,7 @@ def sound_documents(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bun
             with SpooledTemporaryFile(16 << 20) as spool:
                 sizes, good = [], True
                 while True:
-                    if good := good and sound(texts[:1]):
+                    if good := good and sound(texts[0]):
                         sizes.append(spool.write(texts[0]))
                     if ends:
                         break
@@ -138,16 +138,17 @@ def sound_documents(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bun
                 yield from one_document(map(spool.read, sizes if good else []))
             texts = texts[1:]
         if BAD in b"".join(texts):
-            texts = [text for text in texts if sound([text])]
+            texts = list(filter(sound, texts))
         if texts:
             yield Bundle(texts, True)
 
 
-def settled(bundles: Iterator[Bundle], reading: Reading) -> Iterator[Bundle]:
+def settled(bundles: Iterator[Bundle], file_format: str, reading: Reading) -> Iterator[Bundle]:
     """Deal with bad bytes as `errors` says."""
-    if reading.options.errors == "skip":
-        return sound_documents(bundles, reading)
-    return mended(bundles, reading) if reading.options.errors == "replace" and not reading.options.raw else bundles
+    options = reading.options
+    if options.errors == "strict" or (options.raw and file_format in ("text", "parquet")):  # nothing was marked
+        return bundles
+    return (sound_documents if options.errors == "skip" else mended)(bundles, reading)
 
 # %% ../../nbs/4_tokenizer/05_plain.ipynb #372850ae
 def plain_bundles(source: Source, reading: Reading) -> Iterator[Bundle]:

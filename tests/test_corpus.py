@@ -1,0 +1,392 @@
+"""Every form that a corpus file takes, and what the reader says when a file could mean two things."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+import zstandard
+
+from bpe_nbdev import Corpus
+from bpe_nbdev.corpus import blocks, documents, total_size
+
+LINES = ["Plain words", 'a "quoted", semi; tab\tend', "naïve 中文 😀", "form\ffeed\u2028and\x85more", " spaces "]
+RECORDS = [*LINES, "two\nlines"]
+PACKERS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstandard.compress}
+
+
+def table(delimiter, field):
+    out = io.StringIO()
+    rows = [["id", field, "note"], *([number, text, "x"] for number, text in enumerate(RECORDS))]
+    csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return out.getvalue()
+
+
+def objects(field):
+    return [{"id": number, field: text} for number, text in enumerate(RECORDS)]
+
+
+def json_lines(field):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in objects(field))
+
+
+# name: (extension, text from a field's name, options, documents)
+FORMS = {
+    "file": (".txt", lambda _: "\n".join(LINES), {}, ["\n".join(LINES)]),
+    "line": (".txt", lambda _: "\n".join(LINES) + "\n", {"documents": "line"}, LINES),
+    "separator": (".txt", lambda _: "\n<|end|>\n".join(RECORDS), {"separator": "\n<|end|>\n"}, RECORDS),
+    "paragraph": (".txt", lambda _: "\n\n".join(RECORDS) + "\n", {"separator": "\n\n"}, RECORDS),
+    "jsonl": (".jsonl", json_lines, {}, RECORDS),
+    "jsonl named json": (".json", json_lines, {}, RECORDS),
+    "array": (".json", lambda field: json.dumps(objects(field), indent=1) + "\n", {}, RECORDS),
+    "array on a line": (".json", lambda field: json.dumps(objects(field), ensure_ascii=False), {}, RECORDS),
+    "array of strings": (".json", lambda _: json.dumps(RECORDS), {}, RECORDS),
+    "objects": (".json", lambda field: "\n".join(json.dumps(one, indent=1) for one in objects(field)), {}, RECORDS),
+    "csv": (".csv", lambda field: table(",", field), {}, RECORDS),
+    "semicolons": (".csv", lambda field: table(";", field), {}, RECORDS),
+    "tsv": (".tsv", lambda field: table("\t", field), {}, RECORDS),
+}
+SAVINGS = {
+    "clean": lambda text: text.encode(),
+    "UTF-8 BOM": lambda text: text.encode("utf-8-sig"),
+    "UTF-16 LE": lambda text: ("\ufeff" + text).encode("utf-16-le"),
+    "UTF-16 BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "UTF-16 CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "no final newline": lambda text: text.removesuffix("\n").encode(),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(name, data):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return name
+
+
+def parquet(columns, **options):
+    out = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), out, **options)
+    return out.getvalue()
+
+
+def read_in_blocks(corpus, size):
+    texts = [""]
+    for block, ends in corpus.blocks(block_bytes=size):
+        texts[-1] += block.decode()  # each block is valid alone
+        if ends:
+            texts.append("")
+    assert texts.pop() == ""
+    return texts
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_however_it_was_saved(form, saving):
+    extension, text, options, expected = FORMS[form]
+    corpus = Corpus(saved("data" + extension, SAVINGS[saving](text("text"))), **options)
+    assert list(corpus) == list(corpus) == expected
+    for size in [1, 2, 3, 5, 17]:
+        assert read_in_blocks(corpus, size) == expected
+    assert [text for part in corpus.parts(20) for text in part] == expected
+
+
+@pytest.mark.parametrize("packing", PACKERS)
+@pytest.mark.parametrize("form", FORMS)
+def test_compressed_with_upper_case_names(form, packing):
+    extension, text, options, expected = FORMS[form]
+    data = text("TEXT").encode("utf-16")
+    two_members = PACKERS[packing](data[:51]) + PACKERS[packing](data[51:])
+    corpus = Corpus(saved(f"data{extension}{packing}".upper(), two_members), **options)
+    assert list(corpus) == read_in_blocks(corpus, 3) == expected
+    assert list(Corpus(saved("unnamed" + extension, two_members), **options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "options"),
+    [
+        ("a.txt", "\n\none\n \t\n\ntwo\n\n", {"documents": "line"}),
+        ("a.txt", "\n\n\none\n\n\n\n\ntwo\n\n\n", {"separator": "\n\n"}),
+        ("a.txt", "--one--\n--two--\n", {"separator": "--"}),
+        ("a.txt", "one\0two\0", {"separator": "\0"}),
+        ("a.jsonl", '\n{"text": "one"}\n \n\n\ufeff{"Text": "two"}\n\n', {}),
+        ("a.ndjson", '{"text": 1, "body": "one"}\n"two"', {"field": "Body"}),
+        ("a.log", '{"text": "one"}\n{"text": "two"}', {"file_format": "jsonl"}),
+        ("a.json", "one\ntwo", {"file_format": "text", "documents": "line"}),
+        ("a.json", '[]\n["one"]\n["two"]', {}),
+        ("a.csv", "id,text\n\n1,one\n,\n\n2,two\n,\n", {}),
+        ("a.csv", "Export of May\nid,text\n1,one\n2,two\n", {}),
+        ("a.csv", "Export, of May\nBy:,me\n\nid,text\n1,one\n2,two\n", {}),
+        ("a.csv", "Export;;\n;;\nid;Text;n\n1;one;1,5\n2;two;2,5\n", {}),
+        ("a.csv", "Text\nid,text\n1,one\n2,two\n", {}),
+        ("a.csv", "Export\ntext\none\ntwo\n", {}),
+        ("a.csv", "sep=|\nid|text\n1|one\n2|two\n", {}),
+        ("a.csv", 'id, text\n1, one\n2, "two"\n', {}),
+        ("a.csv", "id,text,\n1,one\n2,two,,\n", {}),
+        ("a.csv", ",text\n0,one\n,text\n0,two\n", {}),
+        ("a.csv", '"id"\t"text"\n1\t"one"\n2\ttwo\n', {}),
+        ("a.PARQUET", parquet({"id": [1, 2], "Text": ["one", "two"]}, row_group_size=1), {}),
+        ("a.parquet", parquet({"text": pyarrow.array(["one", "two"]).dictionary_encode()}), {}),
+        ("a.parquet", parquet({"text": pyarrow.array(["one", "two"], "large_string")}), {}),
+        ("a.parquet", parquet({"text": [b"one", b"two"]}, compression="zstd"), {}),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_untidy_files(name, data, options):
+    assert list(Corpus(saved(name, data), **options)) == ["one", "two"]
+
+
+def test_cells_are_text_whatever_they_hold():
+    assert list(Corpus(saved("a.csv", 'text\nwell, then; go\n"a ""b"""\ntext\n'))) == [
+        "well, then; go",
+        'a "b"',
+        "text",
+    ]
+    assert list(Corpus(saved("a.csv", "id,text\n1,NA\n2,007\n"))) == ["NA", "007"]
+    assert list(Corpus(saved("a.csv", "id,text\n1," + "x" * 200_000))) == ["x" * 200_000]
+    assert list(Corpus(saved("a.tsv", 'id\ttext\n1\t"a\n2\tb"'), file_format="unquoted-tsv")) == ['"a', 'b"']
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv"])
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf"])
+def test_an_empty_file_has_no_documents(name, data):
+    assert list(Corpus(saved(name, data))) == []
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "gbk", "shift_jis", "utf-16-le"])
+def test_a_named_encoding_and_a_mark_that_overrides_it(encoding):
+    text = "中文\nx" if encoding in ("gbk", "shift_jis") else "café\nx"
+    corpus = Corpus(
+        [saved("a.txt", text.encode(encoding)), saved("b.txt", text.encode("utf-8-sig"))], encoding=encoding
+    )
+    assert list(corpus) == read_in_blocks(corpus, 1) == [text, text]
+
+
+def test_raw_keeps_exact_bytes():
+    data = b"\xef\xbb\xbfa\r\n\xff\0\n \n\nb\r"
+    for errors in ["strict", "replace", "skip"]:
+        assert list(Corpus(saved("a.bin", data), raw=True, errors=errors)) == [data]
+    assert list(Corpus("a.bin", raw=True, documents="line")) == [b"\xef\xbb\xbfa\r", b"\xff\0", b" ", b"b\r"]
+    assert list(Corpus("a.bin", raw=True, separator=b"\xff")) == data.split(b"\xff")
+    assert list(Corpus(saved("a.gz", gzip.compress(data)), raw=True)) == [data]
+    assert list(Corpus(saved("b.bin", Path("a.gz").read_bytes()), raw=True)) == [Path("a.gz").read_bytes()]
+    assert list(Corpus(saved("a.csv", 'id,text\r\n1,"a\r\nb\0"\r\n'), raw=True)) == [b"a\r\nb\0"]
+    assert list(Corpus(saved("a.parquet", parquet({"text": [data]})), raw=True)) == [data]
+
+
+GOOD = '{"text": "good"}\n'
+# name, data, options, parts of the message, then the documents and counts under errors="skip"
+TROUBLES = [
+    ("a.txt", b"good\r\ncaf\xe9\r\n", {"documents": "line"}, ["line 2, offset 9", "--encoding"], ["good"], 1),
+    ("a.txt", "中文".encode("gbk"), {}, ["line 1, offset 0", "--encoding", "--raw", "--errors replace"], [], 1),
+    ("a.txt", b"cut \xe4\xb8", {}, ["offset 4"], [], 1),
+    ("a.txt", "ab".encode("utf-16") + b"c", {}, ["offset 6", "UTF-16"], [], 1),
+    ("a.txt", "no mark".encode("utf-16-le"), {}, ["offset 1", "binary", "utf-16-le"], [], 1),
+    ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", {}, ["offset 8", "binary", "--glob", "--raw"], [], 1),
+    ("a.gz", b"", {}, ["cut off"], [], 1),
+    ("a.gz", b"not gzip at all", {}, ["gzip archive"], [], 1),
+    ("a.zst", b"not zstd at all", {}, ["zstd archive"], [], 1),
+    ("a.xz", b"not xz at all", {}, ["xz archive"], [], 1),
+    ("a.jsonl", GOOD + '\n{"body": "x"}\n' + GOOD, {}, ["line 3", "'body'", "--field"], ["good"] * 2, 1),
+    ("a.jsonl", GOOD + '{"text": null}\n{"text": 5}\n[1]', {}, ["line 2", "null", "--field"], ["good"], 3),
+    ("a.jsonl", '{"Text": "a", "TEXT": "b"}', {}, ["line 1", "could be", "--field"], [], 1),
+    ("a.jsonl", GOOD + '{"text": "cu\n' + GOOD, {}, ["line 2", "not a whole JSON"], ["good"] * 2, 1),
+    ("a.jsonl", GOOD + "[" * 100_000, {}, ["line 2"], ["good"], 1),
+    ("a.jsonl", GOOD + '{"text": "\\ud83d"}', {}, ["line 2", "surrogate"], ["good"], 1),
+    ("a.jsonl", GOOD.encode() + b'{"text": "\xe9"}', {}, ["line 2", "--encoding"], ["good"], 1),
+    ("a.jsonl", GOOD.encode() + b'{"text": "\xe9"}', {"raw": True}, ["line 2"], [b"good"], 1),
+    ("a.json", GOOD + "{broken\n" + GOOD, {}, ["line 2"], ["good"] * 2, 1),
+    ("a.json", f"[{GOOD},\n{{}},{GOOD}]", {}, ["line 3", "--field"], ["good"] * 2, 1),
+    ("a.json", f'[{GOOD},\n{{"text": "cu', {}, ["line 3", "cut off"], ["good"], 1),
+    ("a.json", f"[{GOOD}", {}, ["line 2", "cut off"], ["good"], 1),
+    ("a.json", f"[{GOOD}{GOOD}]", {}, ["line 2", "Expecting ','"], ["good"], 1),
+    ("a.json", '{\n"data": []}', {}, ["line 1", "'data'", "--file-format text"], [], 1),
+    ("a.csv", "Title\nid;body\n1;x\n", {}, ["line 2", "'id', 'body'", "--field"], [], 1),
+    ("a.csv", "kind,body\nimage,a\ntext,b\ntext,c\n", {}, ["line 1", "'kind', 'body'"], [], 1),
+    ("a.csv", "id,text\n1,good\n2,\n", {}, ["line 3", "empty", "--field"], ["good"], 1),
+    ("a.csv", "text,text\na,b\n", {}, ["line 1", "could be"], [], 1),
+    ("a.csv", 'Title\nid,text\n1,"go\nod"\n2,a,b\n3\n', {}, ["line 5", "cells: 3"], ["go\nod"], 2),
+    ("a.csv", 'id,text\n1,good\n2,"never\n3,closed\n', {}, ["line 3", "broken"], ["good"], 2),
+    ("a.tsv", 'id\ttext\n1\t"Hi," I said\n2\tgood', {}, ["line 2", "unquoted-tsv"], ["good"], 1),
+    ("a.parquet", parquet({"text": ["good", None]}, row_group_size=1), {}, ["row 2", "null"], ["good"], 1),
+    ("a.parquet", parquet({"text": [b"good", b"\xe9"]}), {}, ["row 2", "--raw"], ["good"], 1),
+    ("a.parquet", parquet({"body": ["x"]}), {}, ["'body'", "--field"], [], 1),
+    ("a.parquet", parquet({"text": [1]}), {}, ["int64", "--field"], [], 1),
+    ("a.parquet", parquet({"text": ["x"]})[:-9], {}, ["not whole Parquet"], [], 1),
+    ("a.parquet", b"PAR1" + bytes(9) + parquet({"text": ["x", "y"]}, row_group_size=1)[13:], {}, ["group 1"], ["y"], 1),
+]
+
+
+@pytest.mark.parametrize(("name", "data", "options", "words", "kept", "count"), TROUBLES, ids=lambda v: repr(v)[:24])
+def test_trouble_is_an_error_or_is_counted(name, data, options, words, kept, count):
+    strict = Corpus(saved(name, data), **options)
+    for read in [list, lambda corpus: read_in_blocks(corpus, 2), lambda corpus: list(documents(corpus.parts(5)))]:
+        with pytest.raises(ValueError) as caught:
+            read(strict)
+        message = str(pickle.loads(pickle.dumps(caught.value)))
+        assert message.startswith(name) and message.isprintable()
+        assert [word for word in [*words, "--errors skip"] if word not in message] == []
+
+    lenient = Corpus([name, saved("next.txt", "next")], errors="skip", **options)
+    with pytest.warns(UserWarning, match="left out"):
+        assert list(lenient)[:-1] == kept
+        assert lenient.skipped.total() == count
+        assert len(read_in_blocks(lenient, 2)) == len(kept) + 1
+        assert lenient.skipped.total() == count
+
+
+@pytest.mark.parametrize("packing", PACKERS)
+@pytest.mark.parametrize("extension", [".txt", ".jsonl", ".json", ".csv"])
+def test_a_cut_off_archive(packing, extension):
+    texts = [str(number**5) for number in range(20_000)]
+    head, record = {
+        ".txt": ("", "{}\n"),
+        ".jsonl": ("", '"{}"\n'),
+        ".json": ("[", '"{}",\n'),
+        ".csv": ("text\n", "{}\n"),
+    }[extension]
+    data = (head + "".join(map(record.format, texts))).encode()
+    packed = PACKERS[packing](data[:1001]) + PACKERS[packing](data[1001:])
+    name = saved(f"a{extension}{packing}", packed[:-500])
+    with pytest.raises(ValueError, match=r"offset \d+ .* cut off"):
+        list(Corpus(name, documents="line"))
+    with pytest.warns(UserWarning, match="cut-off or damaged files: 1"):
+        kept = list(Corpus(name, documents="line", errors="skip"))
+        assert read_in_blocks(Corpus(name, documents="line", errors="skip"), 1000) == kept
+    assert len(kept) > 50 and kept == texts[: len(kept)]
+
+
+def test_replacing_is_counted_and_is_only_for_bad_bytes():
+    files = [
+        saved("a.txt", b"caf\xe9 \xef\xbf\xbd"),
+        saved("b.jsonl", b'"\\ud83d \xe9"'),
+        saved("c.csv", b"text\n\xe9"),
+    ]
+    corpus = Corpus([*files, saved("d.parquet", parquet({"text": [b"\xe9"]}))], errors="replace")
+    with pytest.warns(UserWarning, match="replaced characters: 5"):
+        assert list(corpus) == ["caf\ufffd \ufffd", "\ufffd \ufffd", "\ufffd", "\ufffd"]
+    with pytest.raises(ValueError, match="line 1"):
+        list(Corpus(saved("e.jsonl", "{"), errors="replace"))
+
+
+def test_folders_and_patterns():
+    for name in ["d/b.txt", "d/a/z.TXT", "d/c.md", "d/.DS_Store", "d/.git/x.txt", "d/__MACOSX/b.txt", "d/Thumbs.db"]:
+        saved(name, name)
+    Path("d/a/loop").symlink_to("..")
+    assert list(Corpus("d")) == ["d/a/z.TXT", "d/b.txt", "d/c.md"]
+    assert list(Corpus(Path("d"), glob="*.txt")) == list(Corpus("d/**/*.txt")) == ["d/a/z.TXT", "d/b.txt"]
+    assert list(Corpus("d/*")) == list(Corpus("d/**")) == list(Corpus("d"))
+    assert list(Corpus("d", glob="a/*")) == ["d/a/z.TXT"]
+    assert list(Corpus(["d/c.md", "d/*.txt", "d/.git"])) == ["d/c.md", "d/b.txt", "d/.git/x.txt"]
+    for missing in ["e", "d/*.csv", "d/b.txt/x"]:
+        with pytest.raises(FileNotFoundError, match="matches"):
+            Corpus(missing)
+    Path("d/broken.txt").symlink_to("nowhere")
+    with pytest.raises(FileNotFoundError, match="broken.txt"):
+        Corpus("d")
+
+
+@pytest.mark.parametrize(
+    "odd", ["a b", "[1]", "*?", "né 中", 'it\'s "x"', "-x", "~", "$HOME", "a\nb", "%20#", "\udce9"]
+)
+def test_odd_characters_in_paths(odd):
+    saved(f"{odd}/{odd}.txt", "one")
+    saved(f"{odd}/{odd}.parquet", parquet({"text": ["two"]}))
+    assert list(Corpus(odd)) == ["two", "one"]
+    assert list(Corpus(f"{odd}/{odd}.txt")) == list(Corpus(f"./{odd}/*.txt")) == ["one"]
+    assert len(Corpus(odd).fingerprint()) == 64
+
+
+def test_home_and_a_change_of_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    corpus = Corpus([saved("d/a.txt", "one"), "~/d"])
+    monkeypatch.chdir("d")
+    assert list(corpus) == ["one", "one"]
+
+
+def test_standard_input():
+    program = "from bpe_nbdev import Corpus; c = Corpus('-', file_format='jsonl'); print(c.size, list(c)); list(c)"
+    done = subprocess.run([sys.executable, "-c", program], input=gzip.compress(GOOD.encode()), capture_output=True)
+    assert done.stdout == b"None ['good']\n"
+    assert b"standard input can be read only once" in done.stderr
+
+
+def test_a_pipe():
+    os.mkfifo("pipe")
+    corpus = Corpus("pipe", documents="line", sample_bytes=100)
+    assert corpus.size is corpus.fingerprint() is None
+    with pytest.raises(ValueError, match="another process"):
+        pickle.dumps(corpus.parts())
+    threading.Thread(target=Path("pipe").write_text, args=["one\ntwo"], daemon=True).start()
+    assert list(documents(corpus.parts())) == ["one", "two"]
+    with pytest.raises(ValueError, match="only once"):
+        list(corpus)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"documents": "lines"}, ValueError),
+        ({"documents": "line", "separator": "x"}, ValueError),
+        ({"separator": ""}, ValueError),
+        ({"separator": b"\xff"}, ValueError),
+        ({"separator": 1}, TypeError),
+        ({"field": 0}, TypeError),
+        ({"encoding": "hex"}, ValueError),
+        ({"encoding": "gbk", "raw": True}, ValueError),
+        ({"errors": "ignore"}, ValueError),
+        ({"raw": "no"}, TypeError),
+        ({"sample_bytes": 0}, ValueError),
+        ({"sample_bytes": "1MB"}, TypeError),
+        ({"seed": -1}, ValueError),
+        ({"glob": ""}, ValueError),
+        ({"file_format": "xlsx"}, ValueError),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, error):
+    with pytest.raises(error, match=next(iter(options))):
+        Corpus(saved("a.txt", "x"), **options)
+
+
+def test_whatever_stands_for_a_corpus():
+    lines = Corpus(saved("a.txt", "one\ntwo"), documents="line")
+    mixed = ["", "é", b"\xff", bytearray(b"b"), Path("a.txt"), lines, lines]
+    assert list(documents(iter(mixed))) == ["", "é", b"\xff", b"b", "one\ntwo", "one", "two", "one", "two"]
+    amounts = []
+    expected = [b"", "é".encode(), b"\xff", b"b", b"one\ntwo", b"one", b"two", b"one", b"two"]
+    assert list(blocks(mixed, advance=amounts.append)) == [(text, True) for text in expected]
+    assert sum(amounts) == total_size(mixed) == 25
+    with pytest.raises(ValueError, match="surrogate at character 1"):
+        list(blocks("a\ud800"))
+
+
+@pytest.mark.parametrize("wrong", [None, 3, {"a": 1}, {"a"}, [1], ["a", None], [["a"]], pyarrow.table({"text": ["a"]})])
+def test_what_does_not(wrong):
+    with pytest.raises(TypeError, match="corpus"):
+        list(documents(wrong))
+
+
+@pytest.mark.parametrize("corpus", ["d/a.txt", "d", "d/*.txt", ["words", "d/a.txt", "d/a.txt"]])
+def test_a_file_name_taken_as_text_draws_one_warning(corpus, recwarn):
+    saved("d/a.txt", "one")
+    list(documents([".", "*", "/", "", "a\0b", "x" * 500, "d/b.txt", "\ud800"]))
+    assert not recwarn
+    assert list(documents(corpus)) == ([corpus] if isinstance(corpus, str) else corpus)
+    assert [(warning.filename, "Path" in str(warning.message)) for warning in recwarn] == [(__file__, True)]

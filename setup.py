@@ -1,13 +1,25 @@
-"""Build the package from the metadata in settings.ini."""
+"""Build the package and its C engine from the metadata in settings.ini."""
 
+import hashlib
 from configparser import ConfigParser
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import Extension, find_packages, setup
 
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
+
+c_files = sorted(Path("bpe_nbdev/csrc").glob("*.[ch]"))
+digest = hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in c_files).encode()).hexdigest()
+engine = Extension(
+    "bpe_nbdev._engine",
+    sources=["bpe_nbdev/csrc/binding.c"],  # it includes the others
+    depends=[path.as_posix() for path in c_files],
+    define_macros=[("SOURCE_DIGEST", digest)],
+    extra_compile_args=["-std=c11", "-O2"],
+    py_limited_api=True,
+)
 
 setup(
     name=settings["lib_name"],
@@ -30,4 +42,6 @@ setup(
     packages=find_packages(include=["bpe_nbdev*"]),
     package_data={"bpe_nbdev": ["py.typed", "*.pyi", "csrc/*"]},
     include_package_data=False,
+    ext_modules=[engine],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

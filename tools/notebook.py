@@ -45,14 +45,21 @@ def save_as_notebook(script: Path) -> Path:
     return path
 
 
+def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
+    cells = [cell for cell in notebook.cells if "#| eval: false" not in cell.source]
+    runnable = nbformat.v4.new_notebook(metadata=notebook.metadata)
+    runnable.cells = cells  # the same objects, so the outputs land in `notebook`
+    NotebookClient(
+        runnable, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": folder}}
+    ).execute()
+
+
 def run(paths: list[Path]) -> None:
     generate()
     tool("python", "setup.py", "--quiet", "build_ext", "--inplace")
     for path in paths:
         notebook = nbformat.read(path, 4)
-        NotebookClient(
-            notebook, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": path.parent}}
-        ).execute()
+        execute(notebook, path.parent)
         nbformat.write(notebook, path)
         tool("nbdev_clean", "--fname", path)
 

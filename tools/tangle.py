@@ -32,12 +32,16 @@ def tangled(root: Path = ROOT) -> dict[str, str]:
     return {name: BANNER + "\n".join(texts) for name, texts in pieces.items()}
 
 
+def write_if_changed(path: Path, text: str) -> None:
+    """An untouched file needs no rebuild."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text("utf-8") != text:
+        path.write_text(text, "utf-8", newline="\n")
+
+
 def write(root: Path = ROOT) -> None:
     for name, text in tangled(root).items():
-        path = root / "bpe_nbdev" / "csrc" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists() or path.read_text("utf-8") != text:  # an untouched file needs no rebuild
-            path.write_text(text, "utf-8", newline="\n")
+        write_if_changed(root / "bpe_nbdev" / "csrc" / name, text)
 
 
 def write_back(root: Path = ROOT) -> None:

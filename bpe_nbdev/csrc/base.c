@@ -1,0 +1,111 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/02_base.ipynb cell 1 fence 0
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TRY(call) do { bpe_status tried = (call); if (tried != BPE_OK) return tried; } while (0)
+
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+#else
+#define PREFETCH(address) ((void)0)
+#define LIKELY(condition) (condition)
+#define ALWAYS_INLINE inline
+#define NEVER_INLINE
+#endif
+
+/* A host may define this to ask its system for huge pages, which speed up tables that are read at random. */
+#ifndef BPE_ADVISE_TABLE
+#define BPE_ADVISE_TABLE(address, size) ((void)0)
+#endif
+
+typedef struct { const uint8_t *data; size_t length; } span;
+
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* Little-endian on any machine and at any alignment. Compilers turn each into one load. */
+static inline uint32_t read_u32(const uint8_t *p) {
+    return (uint32_t)p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24;
+}
+static inline uint64_t read_u64(const uint8_t *p) { return read_u32(p) | (uint64_t)read_u32(p + 4) << 32; }
+
+// %% nbs/2_engine/02_base.ipynb cell 1 fence 1
+#define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
+
+/* The least number of bits, from 4 up, that can number so many slots. */
+static unsigned bits_for(size_t slots) {
+    unsigned bits = 4;
+    while (((size_t)1 << bits) < slots) bits++;
+    return bits;
+}
+
+/* A zeroed array, or NULL. Never NULL merely because the count is 0. */
+static void *new_table(size_t count, size_t item_size) {
+    void *table = calloc(count ? count : 1, item_size);
+    if (table) BPE_ADVISE_TABLE(table, count * item_size);
+    return table;
+}
+
+// %% nbs/2_engine/02_base.ipynb cell 1 fence 2
+/* Return the enlarged block, or NULL with the old one intact. */
+static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size) {
+    size_t most = SIZE_MAX / 4 / item_size;
+    if (count > most || extra > most) return NULL;
+    size_t wanted = count + (extra > count ? extra : count) + 16;
+    items = realloc(items, wanted * item_size);
+    if (items) *capacity = wanted;
+    return items;
+}
+
+#define DEFINE_LIST(name, type)                                                                  \
+    typedef struct { type *items; size_t count, capacity; } name;                                \
+    static inline bpe_status name##_reserve(name *list, size_t extra) {                          \
+        if (LIKELY(extra < list->capacity - list->count)) return BPE_OK;                         \
+        void *items = enlarge(list->items, &list->capacity, list->count, extra, sizeof(type));   \
+        if (items) list->items = items;                                                          \
+        return items ? BPE_OK : BPE_NO_MEMORY;                                                   \
+    }
+
+DEFINE_LIST(byte_list, uint8_t)
+DEFINE_LIST(id_list, uint32_t)
+DEFINE_LIST(u64_list, uint64_t)
+
+// %% nbs/2_engine/02_base.ipynb cell 1 fence 3
+typedef struct {
+    bool (*should_stop)(void *context); /* may be NULL */
+    void *context;
+    size_t work;
+} watch;
+
+static inline bpe_status report_work(watch *w, size_t work) {
+    if (LIKELY((w->work += work) < 1 << 20)) return BPE_OK;
+    w->work = 0;
+    return w->should_stop && w->should_stop(w->context) ? BPE_INTERRUPTED : BPE_OK;
+}
+
+const char *bpe_status_text(bpe_status status) {
+    switch (status) {
+    case BPE_OK: return "no error";
+    case BPE_BUFFER_TOO_SMALL: return "the buffer is too small: call again with the size reported";
+    case BPE_NO_MEMORY: return "out of memory";
+    case BPE_BAD_ARGUMENT: return "a pointer is NULL or a flag does not apply: see bpe.h";
+    case BPE_CANNOT_READ: return "the file cannot be read";
+    case BPE_NOT_A_TOKENIZER: return "this is not a .bpe tokenizer file";
+    case BPE_NEWER_VERSION: return "the file is from a newer version of bpe_nbdev: upgrade to read it";
+    case BPE_TRUNCATED: return "the file is truncated: copy or save it again";
+    case BPE_CORRUPT: return "the file is corrupt, as its checksum does not match: copy or save it again";
+    case BPE_INCONSISTENT: return "the tokenizer is inconsistent: make it again from its source";
+    case BPE_OVER_LIMIT: return "a size is over the limits given in the manual";
+    case BPE_NEEDS_PYTHON: return "this tokenizer has a custom split or NFC, which run only in Python";
+    case BPE_UNKNOWN_ID: return "an id is not in the vocabulary";
+    case BPE_MISSING_BYTE: return "the vocabulary has no token for a byte of the text";
+    case BPE_NO_SUCH_TOKEN: return "the tokenizer has no such BOS, EOS or special token";
+    case BPE_INTERRUPTED: return "interrupted";
+    }
+    return "unknown status";
+}

@@ -1,0 +1,440 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/18_binding.ipynb cell 0 fence 0
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <time.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+static void advise_table(void *address, size_t size) {
+    if (size >= 1 << 21) madvise((void *)((uintptr_t)address & ~(uintptr_t)4095), size, MADV_HUGEPAGE);
+}
+#define BPE_ADVISE_TABLE advise_table
+#endif
+
+#include "bpe.c"
+#include "cuts.c"
+#include "count.c"
+#include "train.c"
+
+/* Raise the exception for a status, and return NULL. */
+static PyObject *fail(bpe_status status, const char *detail) {
+    if (status == BPE_INTERRUPTED) return NULL; /* the poll has raised one already */
+    if (status == BPE_NO_MEMORY) return PyErr_NoMemory();
+    return PyErr_Format(PyExc_ValueError, detail ? "%s (%s)" : "%s", bpe_status_text(status), detail);
+}
+
+static PyObject *fail_on_byte(uint8_t byte) {
+    return PyErr_Format(PyExc_ValueError, "the vocabulary has no token for the byte 0x%02x: remove it from the text, "
+                        "or drop such bytes with drop_missing=True (--drop-missing)", byte);
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 0 fence 1
+typedef struct {
+    PyThreadState *thread;
+    PyObject *poll;          /* called with the number of merges so far; or None */
+    const id_list *merges;   /* or NULL */
+    struct timespec polled;
+} unlocked;
+
+static bool poll_python(void *context) {
+    unlocked *u = context;
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    double waited = (double)(now.tv_sec - u->polled.tv_sec) + (double)(now.tv_nsec - u->polled.tv_nsec) / 1e9;
+    if (waited >= 0 && waited < 0.05) return false;
+    u->polled = now;
+    PyEval_RestoreThread(u->thread);
+    if (PyErr_CheckSignals() == 0 && u->poll != Py_None)
+        Py_XDECREF(PyObject_CallFunction(u->poll, "n", (Py_ssize_t)(u->merges ? u->merges->count / 2 : 0)));
+    bool stop = PyErr_Occurred() != NULL;
+    u->thread = PyEval_SaveThread();
+    return stop;
+}
+
+static watch unlock(unlocked *u, PyObject *poll, const id_list *merges) {
+    *u = (unlocked){.poll = poll, .merges = merges};
+    timespec_get(&u->polled, TIME_UTC);
+    u->thread = PyEval_SaveThread();
+    return (watch){poll_python, u, 0};
+}
+
+static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
+
+// %% nbs/2_engine/18_binding.ipynb cell 0 fence 2
+static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
+
+static bool view_text(PyObject *text, Py_buffer *view) {
+    bool is_str = PyUnicode_Check(text);
+    if (!is_str && !PyBytes_Check(text) && !PyByteArray_Check(text) && !PyMemoryView_Check(text)) {
+        PyObject *name = PyType_GetName(Py_TYPE(text));
+        if (name) PyErr_Format(PyExc_TypeError, "text must be str or bytes, not %U", name);
+        Py_XDECREF(name);
+        return false;
+    }
+    if (!is_str && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
+    if (!is_str) PyErr_Clear(); /* a memoryview with strides, which needs a copy */
+    PyObject *bytes = is_str ? PyUnicode_AsUTF8String(text) : PyBytes_FromObject(text);
+    bool viewed = bytes && PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) == 0;
+    Py_XDECREF(bytes); /* the view holds it now */
+    return viewed;
+}
+
+static void release_texts(Py_buffer *views, size_t count) {
+    for (size_t i = 0; i < count; i++) PyBuffer_Release(&views[i]);
+    free(views);
+}
+
+static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
+    Py_buffer *views = new_table((size_t)PyTuple_Size(tuple), sizeof *views);
+    if (!views) PyErr_NoMemory();
+    for (*count = 0; views && *count < (size_t)PyTuple_Size(tuple); ++*count)
+        if (!view_text(PyTuple_GetItem(tuple, (Py_ssize_t)*count), &views[*count])) {
+            release_texts(views, *count);
+            return NULL;
+        }
+    return views;
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 0 fence 3
+#define MAX_IDLE 64
+
+typedef struct {
+    bpe_tokenizer *tokenizer;
+    bpe_encoder *idle[MAX_IDLE];
+    size_t idle_count;
+    PyObject **numbers; /* by id: its Python int, once it has been needed */
+} handle;
+
+static void free_handle(handle *h) {
+    while (h->idle_count) bpe_encoder_free(h->idle[--h->idle_count]);
+    for (uint32_t id = 0; h->numbers && id < h->tokenizer->model.vocab_size; id++) Py_XDECREF(h->numbers[id]);
+    free(h->numbers);
+    bpe_free(h->tokenizer);
+    free(h);
+}
+
+static void free_handle_capsule(PyObject *capsule) { free_handle(PyCapsule_GetPointer(capsule, "tokenizer")); }
+static int to_handle(PyObject *capsule, handle **h) { return (*h = PyCapsule_GetPointer(capsule, "tokenizer")) != NULL; }
+
+static bpe_encoder *take_encoder(handle *h, unsigned flags) {
+    bpe_encoder *e;
+    if (h->idle_count) e = h->idle[--h->idle_count];
+    else if (bpe_encoder_new(h->tokenizer, &e) != BPE_OK) return (bpe_encoder *)PyErr_NoMemory();
+    e->flags = flags;
+    e->out.count = 0;
+    e->watch = (watch){0};
+    return e;
+}
+
+static void return_encoder(handle *h, bpe_encoder *e) {
+    trim_scratch(e, KEPT_SCRATCH);
+    if (h->idle_count < MAX_IDLE) h->idle[h->idle_count++] = e;
+    else bpe_encoder_free(e);
+}
+
+static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
+    char *bytes;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(data, &bytes, &size) < 0) return NULL;
+    handle *h = calloc(1, sizeof *h);
+    if (!h) return PyErr_NoMemory();
+    bpe_tokenizer *t = h->tokenizer = calloc(1, sizeof *t);
+    bpe_status status = t ? build_tokenizer(t, (span){(uint8_t *)bytes, (size_t)size}) : BPE_NO_MEMORY;
+    if (status == BPE_OK && !(h->numbers = calloc(t->model.vocab_size + 1, sizeof *h->numbers))) status = BPE_NO_MEMORY;
+    PyObject *capsule = status == BPE_OK ? PyCapsule_New(h, "tokenizer", free_handle_capsule)
+                                         : fail(status, t ? t->model.fault : NULL);
+    if (!capsule) free_handle(h);
+    return capsule;
+}
+
+/* The parsed file: its switches, its three roles, its split steps, and its sections. */
+static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    handle *h;
+    if (!to_handle(capsule, &h)) return NULL;
+    const model *m = &h->tokenizer->model;
+    PyObject *steps = PyList_New(0);
+    bool is_pattern;
+    for (span rest = m->sections[SPLIT], text; steps && next_step(&rest, &is_pattern, &text);) {
+        PyObject *step = Py_BuildValue("is#", is_pattern, text.data, (Py_ssize_t)text.length);
+        if (!step || PyList_Append(steps, step) < 0) Py_CLEAR(steps);
+        Py_XDECREF(step);
+    }
+#define SECTION(name) m->sections[name].data, (Py_ssize_t)m->sections[name].length
+    return Py_BuildValue("I(III)N(y#y#y#y#)y#s#", m->switches, m->bos_id, m->eos_id, m->pad_id, steps, SECTION(BYTE_IDS),
+                         SECTION(OFFSETS), SECTION(MERGES), SECTION(ADDED), SECTION(TOKEN_DATA), SECTION(METADATA));
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 0
+#define WORTH_UNLOCKING 4096
+
+/* None, or bytes with one for each id. */
+static bool to_allowed(const handle *h, PyObject *mask, const uint8_t **allowed) {
+    *allowed = NULL;
+    if (mask == Py_None) return true;
+    if (PyBytes_Size(mask) == (Py_ssize_t)h->tokenizer->model.vocab_size) *allowed = (uint8_t *)PyBytes_AsString(mask);
+    else PyErr_SetString(PyExc_ValueError, "the mask of allowed tokens must be bytes, one for each id");
+    return *allowed;
+}
+
+static PyObject *list_of_ids(handle *h, id_list ids) {
+    PyObject *list = PyList_New((Py_ssize_t)ids.count);
+    for (size_t i = 0; list && i < ids.count; i++) {
+        PyObject **number = &h->numbers[ids.items[i]];
+        if (!*number && !(*number = PyLong_FromUnsignedLong(ids.items[i]))) Py_CLEAR(list);
+        else PyList_SetItem(list, (Py_ssize_t)i, Py_NewRef(*number));
+    }
+    return list;
+}
+
+static PyObject *fail_to_encode(const bpe_encoder *e, bpe_status status) {
+    if (status == BPE_MISSING_BYTE) return fail_on_byte(e->missing_byte);
+    return fail(status, status == BPE_OVER_LIMIT ? "4 GiB of text without a safe cut: divide it yourself" : NULL);
+}
+
+static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    handle *h;
+    const uint8_t *allowed;
+    Py_buffer text;
+    if (count != 4) return PyErr_Format(PyExc_TypeError, "encode takes a handle, a text, a mask and flags");
+    long flags = PyLong_AsLong(args[3]);
+    if (flags < 0) return PyErr_Format(PyExc_ValueError, "flags must be a whole number");
+    if (!to_handle(args[0], &h) || !to_allowed(h, args[2], &allowed) || !view_text(args[1], &text)) return NULL;
+    bpe_encoder *e = take_encoder(h, (unsigned)flags);
+    PyObject *result = NULL;
+    if (e) {
+        unlocked u;
+        if (text.len >= WORTH_UNLOCKING) e->watch = unlock(&u, Py_None, NULL);
+        bpe_status status = encode_text(e, span_of(&text), allowed);
+        if (text.len >= WORTH_UNLOCKING) relock(&u);
+        result = status == BPE_OK ? list_of_ids(h, e->out) : fail_to_encode(e, status);
+        return_encoder(h, e);
+    }
+    PyBuffer_Release(&text);
+    return result;
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 1
+enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
+
+static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
+                              uint64_t *ends) {
+    unsigned flags = e->flags;
+    for (size_t i = 0; i < count; i++) {
+        e->flags = flags;
+        if (i == 0 && flags & FIRST_CONTINUES) e->flags &= ~(unsigned)BPE_ADD_BOS;
+        if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
+        span text = span_of(&texts[i]);
+        TRY(flags & AS_PIECES ? encode_piece(e, text)
+            : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text) : encode_text(e, text, allowed));
+        ends[i] = e->out.count;
+    }
+    return BPE_OK;
+}
+
+static PyObject *copy_out(const void *data, size_t size) { return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size); }
+
+static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *tuple, *mask, *poll, *result = NULL;
+    const uint8_t *allowed;
+    unsigned flags;
+    size_t count;
+    Py_buffer *texts;
+    if (!PyArg_ParseTuple(args, "O&O!OIO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &poll) ||
+        !to_allowed(h, mask, &allowed) || !(texts = view_texts(tuple, &count))) return NULL;
+    uint64_t *ends = new_table(count, sizeof *ends);
+    bpe_encoder *e = ends ? take_encoder(h, flags) : (bpe_encoder *)PyErr_NoMemory();
+    if (e) {
+        unlocked u;
+        e->watch = unlock(&u, poll, NULL);
+        bpe_status status = encode_each(e, texts, count, allowed, ends);
+        relock(&u);
+        result = status == BPE_OK ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count), copy_out(ends, 8 * count))
+                                  : fail_to_encode(e, status);
+        return_encoder(h, e);
+    }
+    free(ends);
+    release_texts(texts, count);
+    return result;
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 2
+/* From a list of ints, or a buffer of uint32. A number that does not fit becomes BPE_NO_ID, which is never valid. */
+static bool read_ids(PyObject *source, id_list *ids) {
+    Py_buffer view = {0};
+    if (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0) return false;
+    size_t count = view.obj ? (size_t)view.len / 4 : (size_t)PyList_Size(source);
+    if (id_list_reserve(ids, count) != BPE_OK) PyErr_NoMemory();
+    else if (view.obj && count) memcpy(ids->items, view.buf, 4 * (ids->count = count));
+    for (; ids->items && ids->count < count; ids->count++) {
+        PyObject *item = PyList_GetItem(source, (Py_ssize_t)ids->count);
+        if (!item) break;
+        int overflow;
+        Py_INCREF(item); /* its __index__ could empty the list */
+        long id = PyLong_AsLongAndOverflow(item, &overflow);
+        Py_DECREF(item);
+        if (id == -1 && PyErr_Occurred()) break;
+        ids->items[ids->count] = id < 0 || id >= MAX_IDS ? BPE_NO_ID : (uint32_t)id;
+    }
+    PyBuffer_Release(&view);
+    return !PyErr_Occurred();
+}
+
+/* Returns bytes, or the position of the first unknown id. */
+static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *source, *result = NULL;
+    int skip_special;
+    id_list ids = {0};
+    if (PyArg_ParseTuple(args, "O&Op", to_handle, &h, &source, &skip_special) && read_ids(source, &ids)) {
+        size_t length;
+        bpe_status status = measure_ids(h->tokenizer, ids.items, ids.count, skip_special, &length);
+        if (status != BPE_OK) result = status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(length) : PyErr_NoMemory();
+        else if ((result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length)))
+            copy_tokens(h->tokenizer, ids.items, ids.count, skip_special, (uint8_t *)PyBytes_AsString(result), length);
+    }
+    free(ids.items);
+    return result;
+}
+
+static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    Py_buffer text;
+    int use_blocks;
+    if (!PyArg_ParseTuple(args, "O&y*p", to_handle, &h, &text, &use_blocks)) return NULL;
+    PyObject *pieces = PyList_New(0);
+    size_t ends[BATCH_ROOM];
+    for (size_t start = 0; pieces && start < (size_t)text.len;) {
+        size_t count = split_batch(h->tokenizer->split, use_blocks && has_blocks(), span_of(&text), start, ends);
+        for (size_t i = 0; pieces && i < count; start = ends[i++]) {
+            PyObject *piece = PyBytes_FromStringAndSize((char *)text.buf + start, (Py_ssize_t)(ends[i] - start));
+            if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
+            Py_XDECREF(piece);
+        }
+    }
+    PyBuffer_Release(&text);
+    return pieces;
+}
+
+static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    Py_buffer text;
+    Py_ssize_t from, limit;
+    int for_counting;
+    if (!PyArg_ParseTuple(args, "O&y*nnp", to_handle, &h, &text, &from, &limit, &for_counting)) return NULL;
+    size_t cut = limit > 0 ? find_cut(h->tokenizer, span_of(&text), (size_t)from, (size_t)limit, for_counting) : 0;
+    PyBuffer_Release(&text);
+    return PyLong_FromSize_t(cut);
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
+static int to_pieces(PyObject *triple, piece_list *pieces) {
+    PyObject *data, *ends, *counts;
+    if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
+    *pieces = (piece_list){(void *)PyBytes_AsString(data), (void *)PyBytes_AsString(ends),
+                           (void *)PyBytes_AsString(counts), (size_t)PyBytes_Size(ends) / 8};
+    bool valid = PyBytes_Size(counts) == PyBytes_Size(ends);
+    for (size_t i = 0; valid && i < pieces->count; i++)
+        valid = pieces->counts[i] && pieces->ends[i] > (i ? pieces->ends[i - 1] : 0) &&
+                pieces->ends[i] <= (uint64_t)PyBytes_Size(data);
+    if (!valid) PyErr_SetString(PyExc_ValueError, "every piece must have at least one byte and a count of at least 1");
+    return valid;
+}
+
+static PyObject *pieces_of(const counter *c) {
+    Py_ssize_t size = 8 * (Py_ssize_t)c->ends.count;
+    PyObject *counts = PyBytes_FromStringAndSize(NULL, size);
+    if (counts) list_counts(c, (void *)PyBytes_AsString(counts));
+    return Py_BuildValue("NNN", PyBytes_FromStringAndSize((char *)c->data.items, (Py_ssize_t)c->data.count),
+                         PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
+}
+
+static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *tuple, *poll;
+    size_t count;
+    Py_buffer *texts;
+    if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll) ||
+        !(texts = view_texts(tuple, &count))) return NULL;
+    counter c = {0};
+    unlocked u;
+    watch w = unlock(&u, poll, NULL);
+    bpe_status status = BPE_OK;
+    for (size_t i = 0; i < count && status == BPE_OK; i++) status = count_text(&c, h->tokenizer, &w, span_of(&texts[i]));
+    relock(&u);
+    release_texts(texts, count);
+    PyObject *result = status == BPE_OK ? pieces_of(&c) : fail(status, NULL);
+    free_counter(&c);
+    return result;
+}
+
+/* Add up the pieces that an iterable yields, holding only one of its items at a time. */
+static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
+    PyObject *iterator = PyObject_GetIter(iterable), *item;
+    counter c = {0};
+    while (!PyErr_Occurred() && (item = PyIter_Next(iterator))) {
+        piece_list pieces;
+        if (to_pieces(item, &pieces)) {
+            unlocked u;
+            watch w = unlock(&u, Py_None, NULL);
+            bpe_status status = add_pieces(&c, &w, pieces);
+            relock(&u);
+            if (status != BPE_OK) fail(status, "a piece's count passes 2**64: scale the counts down");
+        }
+        Py_DECREF(item);
+    }
+    Py_XDECREF(iterator);
+    PyObject *result = PyErr_Occurred() ? NULL : pieces_of(&c);
+    free_counter(&c);
+    return result;
+}
+
+static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    piece_list pieces;
+    unsigned long long merge_count, min_frequency, max_token_bytes, max_vocab_bytes;
+    unsigned tie_break, flags;
+    PyObject *poll;
+    if (!PyArg_ParseTuple(args, "O&O&KIKKKIO", to_handle, &h, to_pieces, &pieces, &merge_count, &tie_break,
+                          &min_frequency, &max_token_bytes, &max_vocab_bytes, &flags, &poll)) return NULL;
+    unlocked u;
+    trainer t = {.base = h->tokenizer, .options = {(size_t)merge_count, (tie_rule)tie_break, min_frequency ? min_frequency : 1,
+                                                   max_token_bytes, max_vocab_bytes, flags}};
+    watch w = unlock(&u, poll, &t.merges);
+    t.watch = &w;
+    bpe_status status = train(&t, pieces);
+    relock(&u);
+    PyObject *result = status == BPE_OK ? Py_BuildValue("Ni", copy_out(t.merges.items, 4 * t.merges.count), t.out_of_bytes)
+                       : status == BPE_MISSING_BYTE ? fail_on_byte(t.missing_byte)
+                       : fail(status, "training takes 2 GiB of distinct pieces, and counts that total under 2**64: "
+                                      "use a split or a sample");
+    free(t.merges.items);
+    return result;
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 1
+static PyMethodDef functions[] = {
+    {"load", py_load, METH_O, NULL},
+    {"parsed", py_parsed, METH_O, NULL},
+    {"encode", (PyCFunction)(void (*)(void))py_encode, METH_FASTCALL, NULL},
+    {"encode_many", py_encode_many, METH_VARARGS, NULL},
+    {"decode", py_decode, METH_VARARGS, NULL},
+    {"split", py_split, METH_VARARGS, NULL},
+    {"find_cut", py_find_cut, METH_VARARGS, NULL},
+    {"count", py_count, METH_VARARGS, NULL},
+    {"add_up", py_add_up, METH_O, NULL},
+    {"train", py_train, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+#define QUOTED(text) #text
+#define QUOTED_VALUE(macro) QUOTED(macro)
+
+PyMODINIT_FUNC PyInit__engine(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine", .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,16 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/02_base.ipynb cell 0 fence 3
+#include "bpe.h"
+#include "base.c"
+#include "parse.c"
+#include "unicode.c"
+#include "split.c"
+#include "blocks.c"
+#include "heap.c"
+#include "trie.c"
+#include "seams.c"
+#include "load.c"
+#include "added.c"
+#include "cache.c"
+#include "encode.c"
+#include "decode.c"

@@ -1,0 +1,107 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/02_base.ipynb cell 0 fence 0
+/* A byte-level BPE tokenizer in C11, exported by bpe_nbdev (MIT licence). Compile bpe.c with your program.
+ *
+ *     bpe_tokenizer *tokenizer;
+ *     uint32_t ids[64];
+ *     size_t count;
+ *     bpe_status status = bpe_load_file("tokenizer.bpe", &tokenizer);
+ *     if (status == BPE_OK) status = bpe_encode(tokenizer, "Hello", 5, 0, ids, 64, &count);
+ *     if (status != BPE_OK) puts(bpe_status_text(status));
+ *     bpe_free(tokenizer);
+ *
+ * Text:    any bytes, as a pointer and a length. Nothing reads or writes a closing NUL.
+ * Buffers: are yours. If one is too small you get BPE_BUFFER_TOO_SMALL and the size needed, and it is left
+ *          untouched. To ask for the size, pass NULL and 0.
+ * Threads: a bpe_tokenizer never changes after loading, so any number of threads may share it.
+ *          A bpe_encoder does change: use each from one thread at a time.
+ */
+#ifndef BPE_H
+#define BPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct bpe_tokenizer bpe_tokenizer;
+typedef struct bpe_encoder bpe_encoder;
+
+#define BPE_NO_ID UINT32_MAX
+
+typedef enum {
+    BPE_OK = 0,
+    BPE_BUFFER_TOO_SMALL = 1,
+    BPE_NO_MEMORY = 2,
+    BPE_BAD_ARGUMENT = 3,    /* a NULL pointer, or a flag that the function does not take */
+    BPE_CANNOT_READ = 4,     /* errno says why */
+    BPE_NOT_A_TOKENIZER = 5,
+    BPE_NEWER_VERSION = 6,
+    BPE_TRUNCATED = 7,
+    BPE_CORRUPT = 8,         /* the checksum is wrong */
+    BPE_INCONSISTENT = 9,    /* the checksum is right, but the contents make no tokenizer */
+    BPE_OVER_LIMIT = 10,
+    BPE_NEEDS_PYTHON = 11,   /* the file asks for a custom pattern, several split steps or NFC */
+    BPE_UNKNOWN_ID = 12,
+    BPE_MISSING_BYTE = 13,   /* the vocabulary has no token for a byte of the text */
+    BPE_NO_SUCH_TOKEN = 14,  /* a BOS, EOS or special token was asked for that the tokenizer lacks */
+    BPE_INTERRUPTED = 15     /* only inside the Python package */
+} bpe_status;
+
+/* Flags, to be joined with |. By default a special token's spelling is ordinary text, and nothing is added. */
+enum {
+    BPE_ALLOW_SPECIAL = 1, /* encoding: turn every special token's spelling into its id */
+    BPE_ADD_BOS = 2,       /* encoding: start with the BOS id */
+    BPE_ADD_EOS = 4,       /* encoding: end with the EOS id */
+    BPE_DROP_MISSING = 8,  /* encoding: leave out bytes that the vocabulary lacks, instead of failing */
+    BPE_SKIP_SPECIAL = 16  /* decoding: leave out special tokens */
+};
+
+/* A sentence that says what went wrong. It is static: do not free it. */
+const char *bpe_status_text(bpe_status status);
+
+// %% nbs/2_engine/02_base.ipynb cell 0 fence 1
+/* Load a tokenizer.bpe. On failure *tokenizer is NULL. The data is copied, so you may free it at once. */
+bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer);
+bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokenizer);
+void bpe_free(bpe_tokenizer *tokenizer); /* NULL is allowed */
+
+/* Encode text into ids[capacity], and set *count. A capacity of length + 3 is enough, unless the tokenizer both
+ * adds a prefix space and meets added tokens: each of those may bring one more id. */
+bpe_status bpe_encode(const bpe_tokenizer *tokenizer, const void *text, size_t length, unsigned flags,
+                      uint32_t *ids, size_t capacity, size_t *count);
+
+/* Decode ids[count] into text[capacity], and set *length. A token may end inside a UTF-8 character. */
+bpe_status bpe_decode(const bpe_tokenizer *tokenizer, const uint32_t *ids, size_t count, unsigned flags,
+                      void *text, size_t capacity, size_t *length);
+
+/* The highest id + 1. Some lower ids may be unused. */
+uint32_t bpe_vocab_size(const bpe_tokenizer *tokenizer);
+
+/* The bytes of one id, valid until bpe_free; NULL and a length of 0 if no token has that id. */
+const char *bpe_token_bytes(const bpe_tokenizer *tokenizer, uint32_t id, size_t *length);
+
+/* These give BPE_NO_ID if the tokenizer has no such token. */
+uint32_t bpe_bos_id(const bpe_tokenizer *tokenizer);
+uint32_t bpe_eos_id(const bpe_tokenizer *tokenizer);
+uint32_t bpe_pad_id(const bpe_tokenizer *tokenizer);
+uint32_t bpe_special_id(const bpe_tokenizer *tokenizer, const void *spelling, size_t length);
+
+// %% nbs/2_engine/02_base.ipynb cell 0 fence 2
+/* An encoder keeps a cache between calls, which grows with use to at most 64 MB. It gives the same ids as
+ * bpe_encode, and is much faster over many short texts. Free it before its tokenizer. */
+bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder);
+void bpe_encoder_free(bpe_encoder *encoder); /* NULL is allowed */
+bpe_status bpe_encoder_encode(bpe_encoder *encoder, const void *text, size_t length, unsigned flags,
+                              uint32_t *ids, size_t capacity, size_t *count);
+
+/* Allow, or no longer allow, one special token in this encoder's later calls. */
+bpe_status bpe_encoder_allow(bpe_encoder *encoder, uint32_t special_id, bool allowed);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,120 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/12_cache.ipynb cell 2 fence 0
+#define SHORT_PIECE 15
+
+typedef struct { uint64_t low, high; } piece_key; /* the top byte: a short piece's length, or LONG_KEY */
+#define LONG_KEY (UINT64_C(16) << 56)
+
+static inline bool same_key(piece_key a, piece_key b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
+static inline uint64_t key_hash(piece_key key) { return key.low * GOLDEN + key.high * UINT64_C(0xD6E8FEB86659FD93); }
+
+static NEVER_INLINE piece_key long_key(const uint8_t *p, size_t length) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i + 8 < length; i += 8) {
+        hash = (hash ^ read_u64(p + i)) * GOLDEN;
+        hash ^= hash >> 32;
+    }
+    hash = (hash ^ read_u64(p + length - 8)) * GOLDEN;
+    return (piece_key){hash ^ hash >> 32, LONG_KEY | length};
+}
+
+/* The key of the piece at p, in a text that may be read up to `end`. */
+static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uint8_t *end) {
+    static const uint8_t ones_then_zeros[32] = {255, 255, 255, 255, 255, 255, 255, 255,
+                                                255, 255, 255, 255, 255, 255, 255, 255};
+    if (!LIKELY(length <= SHORT_PIECE)) return long_key(p, length);
+    if (!LIKELY(end - p >= 16)) {
+        piece_key key = {0, (uint64_t)length << 56};
+        for (size_t i = 0; i < length && i < 8; i++) key.low |= (uint64_t)p[i] << 8 * i;
+        for (size_t i = 8; i < length; i++) key.high |= (uint64_t)p[i] << 8 * (i - 8);
+        return key;
+    }
+    const uint8_t *mask = ones_then_zeros + 16 - length;
+    return (piece_key){read_u64(p) & read_u64(mask), (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
+}
+
+// %% nbs/2_engine/12_cache.ipynb cell 2 fence 1
+#define INLINE_IDS 3
+#define MAX_CACHED_PIECE 256
+#define MAX_CACHE_BITS 19    /* 32 MB of buckets */
+#define MAX_SPILL (1 << 22)  /* 16 MB */
+
+typedef struct {
+    piece_key key;
+    uint32_t ids[INLINE_IDS]; /* or, if spilled: where in the spill list, and how many ids */
+    uint32_t count;           /* SPILLED, or up to INLINE_IDS */
+} cache_entry;
+#define SPILLED UINT32_MAX
+
+typedef struct {
+    void *allocation;
+    cache_entry *entries; /* two to a bucket, aligned to 64 bytes */
+    unsigned bits;
+    size_t stored;
+    id_list spill;
+} piece_cache;
+
+static inline cache_entry *bucket_of(const piece_cache *c, piece_key key) {
+    return c->entries + 2 * (key_hash(key) >> (64 - c->bits));
+}
+
+static inline void push_entry(piece_cache *c, cache_entry entry) {
+    cache_entry *bucket = bucket_of(c, entry.key);
+    bucket[1] = bucket[0];
+    bucket[0] = entry;
+}
+
+// %% nbs/2_engine/12_cache.ipynb cell 2 fence 2
+static bpe_status resize_cache(piece_cache *c, unsigned bits) {
+    piece_cache old = *c;
+    char *allocation = new_table(((size_t)1 << bits) + 1, 64);
+    if (!allocation) return BPE_NO_MEMORY;
+    c->allocation = allocation;
+    c->entries = (cache_entry *)(void *)(allocation + (64 - (uintptr_t)allocation % 64) % 64);
+    c->bits = bits;
+    for (size_t i = 0; old.entries && i < (size_t)2 << old.bits; i++)
+        if (old.entries[i ^ 1].key.high) push_entry(c, old.entries[i ^ 1]); /* the older of two goes in first */
+    free(old.allocation);
+    return BPE_OK;
+}
+
+static bpe_status remember(piece_cache *c, piece_key key, span piece, const uint32_t *ids, size_t count) {
+    if (c->bits < MAX_CACHE_BITS && ++c->stored > (size_t)1 << (c->bits - 1)) TRY(resize_cache(c, c->bits + 2));
+    cache_entry entry = {key, {0}, (uint32_t)count};
+    size_t checked = piece.length > SHORT_PIECE ? piece.length : 0;
+    if (count <= INLINE_IDS && !checked) {
+        memcpy(entry.ids, ids, sizeof entry.ids); /* the id list always has room to spare */
+    } else {
+        if (c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) { /* full: start afresh */
+            memset(c->entries, 0, (size_t)64 << c->bits);
+            c->spill.count = 0;
+        }
+        TRY(id_list_reserve(&c->spill, count + checked / 4 + 17));
+        entry = (cache_entry){key, {(uint32_t)c->spill.count, (uint32_t)count, 0}, SPILLED};
+        memcpy(c->spill.items + c->spill.count, ids, count * sizeof *ids);
+        memcpy(c->spill.items + c->spill.count + count, piece.data, checked);
+        c->spill.count += count + (checked + 3) / 4;
+    }
+    push_entry(c, entry);
+    return BPE_OK;
+}
+
+/* Append the piece's ids to `out` if they are known. Writes up to 16 ids too many. */
+static inline bool recall(piece_cache *c, piece_key key, span piece, id_list *out) {
+    cache_entry *bucket = bucket_of(c, key);
+    if (!same_key(bucket[0].key, key)) {
+        if (!same_key(bucket[1].key, key)) return false;
+        push_entry(c, bucket[1]); /* the two change places */
+    }
+    if (bucket->count != SPILLED) {
+        memcpy(out->items + out->count, bucket->ids, sizeof bucket->ids);
+        out->count += bucket->count;
+        return true;
+    }
+    const uint32_t *ids = c->spill.items + bucket->ids[0];
+    size_t count = bucket->ids[1];
+    if (piece.length > SHORT_PIECE && memcmp(ids + count, piece.data, piece.length)) return false;
+    for (size_t i = 0; i < count; i += 16) memcpy(out->items + out->count + i, ids + i, 16 * sizeof *ids);
+    out->count += count;
+    return true;
+}

@@ -1,0 +1,200 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/10_load.ipynb cell 0 fence 0
+#define IS_ADDED 128 /* beside the file's flags, so that an added token's are never 0 */
+#define COPY_SLACK 16 /* decoding reads this far past a token's start */
+
+/* Added tokens are looked for in two passes: those without the NORMALIZED flag, and then those with it. */
+typedef struct {
+    trie trie;
+    bool starts[256]; /* the bytes that a token can start with */
+    int only_start;   /* that byte if there is just one, or -1 */
+    bool any, any_ordinary;
+} added_pass;
+
+struct bpe_tokenizer {
+    uint8_t *file;
+    model model;
+    const split_rule *split;
+    bool custom_split, use_blocks, lacks_bytes;
+    pair_table pairs;
+    seam_table seams;
+    uint8_t *added_flags; /* by id */
+    added_pass passes[2];
+    size_t longest_added;
+    keyword *unmerged; /* sorted: the ordinary tokens that merging may not arrive at */
+    size_t unmerged_count;
+};
+
+static bpe_status choose_split(bpe_tokenizer *t) {
+    span steps = t->model.sections[SPLIT], text;
+    t->split = &split_rules[0];
+    bool is_pattern;
+    for (size_t seen = 0; next_step(&steps, &is_pattern, &text); seen++) {
+        const split_rule *named = NULL;
+        for (size_t i = 1; i < sizeof split_rules / sizeof *split_rules; i++)
+            if (strlen(split_rules[i].name) == text.length && !memcmp(split_rules[i].name, text.data, text.length))
+                named = &split_rules[i];
+        if (!is_pattern && !named) return refuse(&t->model, BPE_NEWER_VERSION, "its split has an unknown name");
+        t->custom_split = is_pattern || seen;
+        t->split = t->custom_split ? &split_rules[0] : named;
+    }
+    return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
+}
+
+// %% nbs/2_engine/10_load.ipynb cell 0 fence 1
+/* The added token with exactly this spelling, or BPE_NO_ID. */
+static uint32_t find_added(const bpe_tokenizer *t, span text) {
+    for (int pass = 0; pass < 2; pass++) {
+        size_t steps = 0;
+        uint32_t id = longest_token(&t->passes[pass].trie, text, &steps);
+        if (id != NO_TOKEN && token_of(&t->model, id).length == text.length) return id;
+    }
+    return BPE_NO_ID;
+}
+
+static bool is_utf8(span text) {
+    character c;
+    for (size_t i = 0; i < text.length; i += c.size)
+        if ((c = character_at(text.data + i, text.data + text.length)).size == 1 && text.data[i] > 127) return false;
+    return true;
+}
+
+static bpe_status build_added_pass(bpe_tokenizer *t, added_pass *pass, unsigned normalized) {
+    keyword *words = new_table(t->model.added_count, sizeof *words);
+    if (!words) return BPE_NO_MEMORY;
+    size_t count = 0;
+    for (uint32_t i = 0; i < t->model.added_count; i++) {
+        uint32_t id = word_at(&t->model, ADDED, 2 * i), flags = word_at(&t->model, ADDED, 2 * i + 1);
+        if ((flags & NORMALIZED) != normalized) continue;
+        span text = token_of(&t->model, id);
+        words[count++] = (keyword){text, id};
+        t->added_flags[id] = (uint8_t)(flags | IS_ADDED);
+        if (text.length > t->longest_added) t->longest_added = text.length;
+        pass->only_start = !pass->any || pass->only_start == text.data[0] ? text.data[0] : -1;
+        pass->starts[text.data[0]] = pass->any = true;
+        pass->any_ordinary |= !(flags & SPECIAL);
+    }
+    bpe_status status = build_trie(&pass->trie, words, count, NULL);
+    free(words);
+    return status;
+}
+
+static bpe_status build_added(bpe_tokenizer *t) {
+    if (!(t->added_flags = new_table(t->model.vocab_size, 1))) return BPE_NO_MEMORY;
+    TRY(build_added_pass(t, &t->passes[0], 0));
+    TRY(build_added_pass(t, &t->passes[1], NORMALIZED));
+    for (uint32_t i = 0; i < t->model.added_count; i++) {
+        uint32_t id = word_at(&t->model, ADDED, 2 * i);
+        if (!is_utf8(token_of(&t->model, id)) || find_added(t, token_of(&t->model, id)) != id)
+            return refuse(&t->model, BPE_INCONSISTENT, "an added token is not UTF-8, or has another's spelling");
+    }
+    return BPE_OK;
+}
+
+// %% nbs/2_engine/10_load.ipynb cell 0 fence 2
+static int compare_spans(span a, span b) {
+    return a.length != b.length ? (a.length > b.length) - (a.length < b.length) : memcmp(a.data, b.data, a.length);
+}
+
+static int compare_keywords(const void *a, const void *b) {
+    const keyword *x = a, *y = b;
+    int order = compare_spans(x->text, y->text);
+    return order ? order : (x->id > y->id) - (x->id < y->id);
+}
+
+static uint32_t find_unmerged(const bpe_tokenizer *t, span text) {
+    size_t low = 0, high = t->unmerged_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (compare_spans(t->unmerged[middle].text, text) < 0) low = middle + 1;
+        else high = middle;
+    }
+    return low < t->unmerged_count && !compare_spans(t->unmerged[low].text, text) ? t->unmerged[low].id : BPE_NO_ID;
+}
+
+static void list_unmerged(bpe_tokenizer *t, bool all) {
+    t->unmerged_count = 0;
+    for (uint32_t id = 0; id < t->model.vocab_size; id++)
+        if ((all || t->seams.tokens[id].born == NEVER) && !t->added_flags[id] && has_token(&t->model, id))
+            t->unmerged[t->unmerged_count++] = (keyword){token_of(&t->model, id), id};
+    qsort(t->unmerged, t->unmerged_count, sizeof *t->unmerged, compare_keywords);
+}
+
+static bpe_status build_unmerged(bpe_tokenizer *t) {
+    if (!(t->unmerged = calloc(t->model.vocab_size + 1, sizeof *t->unmerged))) return BPE_NO_MEMORY;
+    list_unmerged(t, false);
+    bool repeats = false;
+    for (uint32_t id = 0; id < t->model.vocab_size && t->unmerged_count && !repeats; id++)
+        repeats = t->seams.tokens[id].born != NEVER && find_unmerged(t, token_of(&t->model, id)) != BPE_NO_ID;
+    if (repeats) list_unmerged(t, true);
+    return BPE_OK;
+}
+
+// %% nbs/2_engine/10_load.ipynb cell 0 fence 3
+void bpe_free(bpe_tokenizer *t) {
+    if (!t) return;
+    void *owned[] = {t->file, t->pairs.slots, t->pairs.filter, t->seams.tokens, t->seams.trie.items, t->added_flags,
+                     t->passes[0].trie.items, t->passes[1].trie.items, t->unmerged, t};
+    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
+}
+
+/* Fill in a zeroed tokenizer. */
+static bpe_status build_tokenizer(bpe_tokenizer *t, span file) {
+    if (!(t->file = calloc(file.length + COPY_SLACK, 1))) return BPE_NO_MEMORY;
+    if (file.length) memcpy(t->file, file.data, file.length);
+    TRY(parse(&t->model, (span){t->file, file.length}));
+    TRY(choose_split(t));
+    t->use_blocks = has_blocks();
+    for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= word_at(&t->model, BYTE_IDS, byte) == BPE_NO_ID;
+    TRY(build_pairs(&t->pairs, &t->model));
+    TRY(build_seams(&t->seams, &t->model, &t->pairs));
+    TRY(build_added(t));
+    return build_unmerged(t);
+}
+
+bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokenizer) {
+    if (tokenizer) *tokenizer = NULL;
+    if (!tokenizer || (!data && size)) return BPE_BAD_ARGUMENT;
+    bpe_tokenizer *t = calloc(1, sizeof *t);
+    bpe_status status = t ? build_tokenizer(t, (span){data, size}) : BPE_NO_MEMORY;
+    if (status == BPE_OK && (t->custom_split || t->model.switches & NFC)) status = BPE_NEEDS_PYTHON;
+    if (status == BPE_OK) *tokenizer = t;
+    else bpe_free(t);
+    return status;
+}
+
+/* Stops early on a wrong header, so that a model's weights, named by mistake, are not read. */
+static bpe_status read_stream(FILE *stream, byte_list *contents) {
+    for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
+        TRY(byte_list_reserve(contents, 1 << 16));
+        contents->count += fread(contents->items + contents->count, 1, 1 << 16, stream);
+        if (ferror(stream)) return BPE_CANNOT_READ;
+        TRY(check_header((span){contents->items, contents->count}, &claimed_size));
+    }
+    return BPE_OK;
+}
+
+bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer) {
+    if (tokenizer) *tokenizer = NULL;
+    if (!tokenizer || !path) return BPE_BAD_ARGUMENT;
+    FILE *stream = fopen(path, "rb");
+    if (!stream) return BPE_CANNOT_READ;
+    byte_list contents = {0};
+    bpe_status status = read_stream(stream, &contents);
+    int reason = errno;
+    fclose(stream);
+    if (status == BPE_OK) status = bpe_load_memory(contents.items, contents.count, tokenizer);
+    free(contents.items);
+    errno = reason;
+    return status;
+}
+
+uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.vocab_size; }
+uint32_t bpe_bos_id(const bpe_tokenizer *t) { return t->model.bos_id; }
+uint32_t bpe_eos_id(const bpe_tokenizer *t) { return t->model.eos_id; }
+uint32_t bpe_pad_id(const bpe_tokenizer *t) { return t->model.pad_id; }
+
+uint32_t bpe_special_id(const bpe_tokenizer *t, const void *spelling, size_t length) {
+    uint32_t id = find_added(t, (span){spelling, length});
+    return id != BPE_NO_ID && t->added_flags[id] & SPECIAL ? id : BPE_NO_ID;
+}

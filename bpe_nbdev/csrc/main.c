@@ -1,0 +1,170 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/3_formats/04_main.ipynb cell 0 fence 0
+/* An example program for bpe.h. Build it with: gcc -std=c11 -O2 *.c -o tokenize */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+#include "bpe.h"
+
+static const char usage[] =
+    "usage: tokenize encode TOKENIZER [FILE] [--allow-special] [--bos] [--eos] [--drop-missing] [--framed]\n"
+    "       tokenize decode TOKENIZER [FILE] [--skip-special] [--framed]\n"
+    "encode turns exact bytes into ids, separated by spaces, and decode does the reverse. FILE is stdin by default.\n"
+    "--framed takes many texts: each is its length in bytes, a newline and those bytes, and has one line of ids.\n";
+
+static _Noreturn void die(const char *cause) {
+    fprintf(stderr, "error: %s\n", cause);
+    exit(1);
+}
+
+static void check(bpe_status status) {
+    if (status != BPE_OK) die(bpe_status_text(status));
+}
+
+static void *resized(void *block, size_t count, size_t item_size) {
+    block = count < SIZE_MAX / item_size ? realloc(block, (count + 1) * item_size) : NULL;
+    if (!block) check(BPE_NO_MEMORY);
+    return block;
+}
+
+static char *read_all(FILE *input, size_t *length) {
+    char *data = NULL;
+    *length = 0;
+    for (size_t capacity = 1 << 16; !feof(input); capacity *= 2) {
+        data = resized(data, capacity, 1);
+        *length += fread(data + *length, 1, capacity - *length, input);
+        if (ferror(input)) die(strerror(errno));
+    }
+    return data;
+}
+
+/* Read the decimal number at *p, which must end at whitespace or the end. */
+static size_t read_number(const char **p, const char *end, size_t most, const char *complaint) {
+    size_t number = 0;
+    if (*p == end || isspace((unsigned char)**p)) die(complaint);
+    for (; *p < end && !isspace((unsigned char)**p); ++*p) {
+        if (!isdigit((unsigned char)**p)) die(complaint);
+        size_t digit = (size_t)(**p - '0');
+        if (digit > most || number > (most - digit) / 10) die(complaint);
+        number = number * 10 + digit;
+    }
+    return number;
+}
+
+// %% nbs/3_formats/04_main.ipynb cell 0 fence 1
+static void print_ids(const uint32_t *ids, size_t count) {
+    char line[4096], *next = line; /* printf would take several times longer than the encoding */
+    for (size_t i = 0; i < count; i++) {
+        char digits[10], *first = digits + 10;
+        for (uint32_t id = ids[i]; *--first = (char)('0' + id % 10), id /= 10;) {}
+        if (i) *next++ = ' ';
+        while (first < digits + 10) *next++ = *first++;
+        if (next - line > 4000) fwrite(line, 1, (size_t)(next - line), stdout), next = line;
+    }
+    *next++ = '\n';
+    fwrite(line, 1, (size_t)(next - line), stdout);
+}
+
+static void encode(bpe_encoder *encoder, const char *text, size_t length, unsigned flags) {
+    size_t count = length;
+    uint32_t *ids = NULL;
+    bpe_status status;
+    do {
+        ids = resized(ids, count, sizeof *ids);
+        status = bpe_encoder_encode(encoder, text, length, flags, ids, count, &count);
+    } while (status == BPE_BUFFER_TOO_SMALL);
+    check(status);
+    print_ids(ids, count);
+    free(ids);
+}
+
+static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+    uint32_t *ids = resized(NULL, (size_t)(end - p) / 2 + 1, sizeof *ids);
+    size_t count = 0, length = 0;
+    if (end - p >= 3 && !memcmp(p, "\xEF\xBB\xBF", 3)) p += 3; /* an editor's byte-order mark */
+    while (p < end) {
+        if (isspace((unsigned char)*p)) p++;
+        else ids[count++] = (uint32_t)read_number(&p, end, UINT32_MAX, "the input must be ids, separated by spaces");
+    }
+    char *text = NULL;
+    bpe_status status;
+    do {
+        text = resized(text, length, 1);
+        status = bpe_decode(tokenizer, ids, count, flags, text, length, &length);
+    } while (status == BPE_BUFFER_TOO_SMALL);
+    check(status);
+    if (framed) printf("%zu\n", length);
+    fwrite(text, 1, length, stdout);
+    free(text);
+    free(ids);
+}
+
+static void encode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+    const char *complaint = "a frame must be a length, a newline and that many bytes";
+    bpe_encoder *encoder;
+    check(bpe_encoder_new(tokenizer, &encoder));
+    if (!framed) encode(encoder, p, (size_t)(end - p), flags);
+    while (framed && p < end) {
+        size_t length = read_number(&p, end, (size_t)(end - p), complaint);
+        if (length >= (size_t)(end - p) || *p++ != '\n') die(complaint);
+        encode(encoder, p, length, flags);
+        p += length;
+    }
+    bpe_encoder_free(encoder);
+}
+
+static void decode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+    while (p < end) {
+        const char *newline = framed ? memchr(p, '\n', (size_t)(end - p)) : NULL, *next = newline ? newline + 1 : end;
+        decode(tokenizer, p, next, flags, framed);
+        p = next;
+    }
+}
+
+// %% nbs/3_formats/04_main.ipynb cell 0 fence 2
+static unsigned flag_named(const char *name, bool encoding) {
+    if (!encoding) return strcmp(name, "--skip-special") ? 0 : BPE_SKIP_SPECIAL;
+    return !strcmp(name, "--allow-special") ? BPE_ALLOW_SPECIAL : !strcmp(name, "--bos") ? BPE_ADD_BOS
+         : !strcmp(name, "--eos") ? BPE_ADD_EOS : !strcmp(name, "--drop-missing") ? BPE_DROP_MISSING : 0;
+}
+
+int main(int argc, char **argv) {
+    bool encoding = argc > 1 && !strcmp(argv[1], "encode"), framed = false;
+    bool understood = encoding || (argc > 1 && !strcmp(argv[1], "decode"));
+    const char *paths[2] = {NULL, NULL};
+    unsigned flags = 0;
+    for (int i = 2; i < argc; i++) {
+        if (flag_named(argv[i], encoding)) flags |= flag_named(argv[i], encoding);
+        else if (!strcmp(argv[i], "--framed")) framed = true;
+        else if (strncmp(argv[i], "--", 2) && !paths[1]) paths[paths[0] != NULL] = argv[i];
+        else understood = false;
+    }
+    if (!understood || !paths[0]) return fputs(usage, stderr), 2;
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
+
+    bpe_tokenizer *tokenizer;
+    bpe_status status = bpe_load_file(paths[0], &tokenizer);
+    if (status == BPE_CANNOT_READ) return perror("error: cannot read the tokenizer"), 1;
+    check(status);
+    FILE *input = paths[1] && strcmp(paths[1], "-") ? fopen(paths[1], "rb") : stdin;
+    if (!input) return perror("error: cannot read the input"), bpe_free(tokenizer), 1;
+    size_t length;
+    char *data = read_all(input, &length);
+    fclose(input);
+
+    (encoding ? encode_all : decode_all)(tokenizer, data, data + length, flags, framed);
+    if (fflush(stdout) || ferror(stdout)) die("cannot write the output");
+    free(data);
+    bpe_free(tokenizer);
+    return 0;
+}

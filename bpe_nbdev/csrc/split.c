@@ -1,0 +1,103 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/05_split.ipynb cell 0 fence 0
+typedef enum { UNSPLIT, GPT2, SMOLLM, LLAMA3, CL100K, O200K, SUPERWORD } split_family;
+
+typedef struct {
+    char name[12];
+    split_family family;
+    unsigned digits; /* the most in one piece; 0 for any number */
+} split_rule;
+
+static const split_rule split_rules[] = {
+    {"", UNSPLIT, 0},        {"gpt2", GPT2, 0},     {"smollm", SMOLLM, 1},
+    {"llama3", LLAMA3, 3},   {"qwen2", LLAMA3, 1},  {"nanochat", LLAMA3, 2},
+    {"cl100k", CL100K, 3},   {"o200k", O200K, 3},   {"superword", SUPERWORD, 3},
+};
+
+// %% nbs/2_engine/05_split.ipynb cell 0 fence 1
+/* The length of 's, 't, 'm, 'd, 'll, 've or 're at p, or 0. */
+static inline size_t contraction_length(const uint8_t *p, const uint8_t *end, bool any_case) {
+    if (end - p < 2 || p[0] != '\'') return 0;
+    int fold = any_case ? 0x20 : 0, first = p[1] | fold;
+    if (first == 's' || first == 't' || first == 'm' || first == 'd') return 2;
+    if (end - p < 3) return 0;
+    int second = p[2] | fold;
+    if (first == 'l' ? second == 'l' : (first == 'v' || first == 'r') && second == 'e') return 3;
+    return any_case && p[1] == 0xC5 && p[2] == 0xBF ? 3 : 0; /* the long s */
+}
+
+static inline const uint8_t *digits_end(const uint8_t *p, const uint8_t *end, unsigned most) {
+    for (character c; most-- && (c = character_at(p, end)).bits & NUMBER;) p += c.size;
+    return p;
+}
+
+/* Every family ends with the whitespace alternatives. */
+static const uint8_t *whitespace_end(const uint8_t *start, const uint8_t *end, split_family family) {
+    const uint8_t *p = start, *last = start, *after_newline = NULL;
+    character c;
+    while ((c = character_at(p, end)).bits & SPACE) {
+        last = p;
+        p += c.size;
+        if (c.bits & NEWLINE) after_newline = p;
+    }
+    if (family == CL100K && p == end) return p;
+    if (family != GPT2 && family != SMOLLM && after_newline) return after_newline;
+    if (p == end || (family == SMOLLM && c.bits & NUMBER)) return p; /* to smollm, a digit ends the text */
+    return last == start ? p : last;                                 /* leave one space for the next word */
+}
+
+// %% nbs/2_engine/05_split.ipynb cell 0 fence 2
+static ALWAYS_INLINE const uint8_t *gpt2_end(const uint8_t *p, const uint8_t *end, split_family family) {
+    size_t contraction = contraction_length(p, end, false);
+    if (contraction) return p + contraction;
+    const uint8_t *word = p + (*p == ' ');
+    character c = character_at(word, end);
+    if (family == SMOLLM && c.bits & NUMBER) return word == p ? p + c.size : word;
+    unsigned kind = c.bits & (LETTER | NUMBER | OTHER);
+    return kind ? skip(word + c.size, end, kind) : whitespace_end(p, end, family);
+}
+
+/* What Llama 3 and o200k do when no word starts at p. */
+static inline const uint8_t *non_word_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
+    if (character_at(p, end).bits & NUMBER) return digits_end(p, end, rule->digits);
+    const uint8_t *marks = p + (*p == ' '), *after = skip(marks, end, OTHER);
+    if (after == marks) return whitespace_end(p, end, rule->family);
+    while (after < end && (*after == '\r' || *after == '\n' || (*after == '/' && rule->family == O200K))) after++;
+    return after;
+}
+
+static inline size_t prefix_length(character c) { return c.bits & (LETTER | NUMBER | NEWLINE) ? 0 : c.size; }
+
+static ALWAYS_INLINE const uint8_t *llama3_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
+    size_t contraction = contraction_length(p, end, true);
+    if (contraction) return p + contraction;
+    const uint8_t *word = p + prefix_length(character_at(p, end)), *after = skip(word, end, LETTER);
+    return after > word ? after : non_word_end(p, end, rule);
+}
+
+// %% nbs/2_engine/05_split.ipynb cell 0 fence 3
+static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
+    character first = character_at(p, end), c;
+    const uint8_t *word = p + prefix_length(first), *after = word;
+    const uint8_t *after_lower = first.bits & LOWER && word > p ? word : NULL; /* a mark can be a word by itself */
+    while ((c = character_at(after, end)).bits & UPPER) {
+        after += c.size;
+        if (c.bits & LOWER) after_lower = after;
+    }
+    if (c.bits & LOWER) after = skip(after + c.size, end, LOWER);
+    else if (after_lower) after = after_lower;
+    else if (after == word) return non_word_end(p, end, rule);
+    return after + contraction_length(after, end, true);
+}
+
+/* The end of the piece that starts at p, which is before the end of the text. */
+static ALWAYS_INLINE const uint8_t *piece_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
+    switch (rule->family) {
+    case GPT2: case SMOLLM: return gpt2_end(p, end, rule->family);
+    case LLAMA3: case CL100K: return llama3_end(p, end, rule);
+    case O200K: return o200k_end(p, end, rule);
+    case SUPERWORD:
+        return character_at(p, end).bits & NUMBER ? digits_end(p, end, rule->digits) : skip(p, end, LETTER | SPACE | OTHER);
+    default: return end;
+    }
+}

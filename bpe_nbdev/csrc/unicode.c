@@ -1,0 +1,58 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 0
+#include "unicode_table.c"
+
+enum {
+    LETTER = 1,   /* \p{L} */
+    NUMBER = 2,   /* \p{N} */
+    SPACE = 4,    /* \s */
+    OTHER = 8,    /* everything else, and any byte that is not valid UTF-8 */
+    UPPER = 16,   /* upper case, caseless letters and marks */
+    LOWER = 32,   /* lower case, caseless letters and marks */
+    NEWLINE = 64, /* \r and \n */
+    WORD = 128    /* \w */
+};
+
+typedef struct { unsigned bits, size; } character;
+
+// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 1
+static inline character classed(uint32_t code, unsigned size) {
+    return (character){unicode_classes[unicode_blocks[code >> 7] << 7 | (code & 127)], size};
+}
+
+// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 2
+static inline bool continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
+
+/* The character at p. At the end of the text it has no bits and no size. */
+static ALWAYS_INLINE character character_at(const uint8_t *p, const uint8_t *end) {
+    if (p == end) return (character){0, 0};
+    uint32_t first = p[0];
+    if (first < 0x80) return (character){unicode_classes[first], 1};
+    if (first >= 0xC2 && end - p >= 2 && continues(p[1])) {
+        if (first < 0xE0) return classed((first & 31) << 6 | (p[1] & 63), 2);
+        if (end - p >= 3 && continues(p[2])) {
+            uint32_t code = (first & 15) << 12 | (p[1] & 63u) << 6 | (p[2] & 63);
+            if (first < 0xF0 && code >= 0x800 && code >> 11 != 0xD800 >> 11) return classed(code, 3);
+            if (first >= 0xF0 && end - p >= 4 && continues(p[3])) {
+                code = code << 6 | (p[3] & 63);
+                if (code >= 0x10000 && code <= 0x10FFFF) return classed(code, 4);
+            }
+        }
+    }
+    return (character){OTHER, 1};
+}
+
+/* The character that ends at p. */
+static character character_before(const uint8_t *start, const uint8_t *p) {
+    if (p == start) return (character){0, 0};
+    const uint8_t *first = p - 1;
+    while (first > start && p - first < 4 && continues(*first)) first--;
+    character c = character_at(first, p);
+    return first + c.size == p ? c : (character){OTHER, 1};
+}
+
+/* Pass over characters that have any of these bits. */
+static ALWAYS_INLINE const uint8_t *skip(const uint8_t *p, const uint8_t *end, unsigned bits) {
+    for (character c; (c = character_at(p, end)).bits & bits;) p += c.size;
+    return p;
+}

@@ -1,0 +1,58 @@
+"""Seeded makers of awkward texts and models."""
+
+import random
+from dataclasses import replace
+
+from bpe_nbdev import reference
+from bpe_nbdev.model import SPLIT_NAMES, AddedToken, build_model
+from bpe_nbdev.reference.splitting import split_steps
+
+NAMED_SPLITS = list(SPLIT_NAMES)
+
+
+def _atoms(*texts):
+    return [text if isinstance(text, bytes) else text.encode() for text in texts]
+
+
+ASCII = _atoms(*"    \n\n\r\t\v\x1c\0aabstTSmdlLvre'''/!.-_@[`{0129:", "'ll", "'RE", "the", "Word", "    ", "123456")
+UNICODE = _atoms(*"éÉǅʰ中あ한\u0301\u0903ſK٣½Ⅷ\xa0\x85\u2028\u3000\u200d😀—Ⓐ\U000323b0\U00010d4a\ufffd")
+INVALID = [b"\xff", b"\x80", b"\xc3", b"\xe4\xb8", b"\xf0\x9f\x98", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80"]
+ADDED = ["<s>", "<s>!", "<|end of text|>", "ab", "[é]"]
+
+
+def random_text(rng, most=120, extra=()):
+    """Atoms from a small random alphabet, so that runs, ties and repeats are common."""
+    pool = rng.choice([ASCII, ASCII, ASCII + UNICODE, ASCII + UNICODE + INVALID, UNICODE + INVALID, [b"a", b"b", b" "]])
+    alphabet = rng.sample(pool, rng.randint(1, len(pool))) + _atoms(*extra)
+    runs = [1, 1, 1, 1, 1, 1, 2, 3, rng.randint(1, 70)] if rng.random() < 0.4 else [1]
+    return b"".join(rng.choice(alphabet) * rng.choice(runs) for _ in range(rng.randint(0, most)))
+
+
+def trained_model(seed, split):
+    rng = random.Random(seed)
+    texts = [random_text(rng, 60) for _ in range(12)]
+    return reference.train_model(texts, 330, split_steps(split), ADDED[:3])
+
+
+def odd_model(seed, split):
+    """A vocabulary with all that other people's have: shuffled ids and ranks, gaps, missing bytes, flags."""
+    rng = random.Random(seed)
+    made = [bytes([byte]) for byte in b"ab \n1'" + "é".encode()]
+    merges = {}
+    for _ in range(rng.randint(0, 60)):
+        left, right = rng.choice(made), rng.choice(made[:12])
+        merges[left, right] = None
+        made.append(left + right)
+    merges = list(merges)
+    if rng.random() < 0.4:
+        rng.shuffle(merges)
+    lacking = rng.sample([b"\0", b"s", b"\xff", b"!"], rng.choice([0, 0, 2]))
+    tokens = sorted(({bytes([byte]) for byte in range(256)} | set(made)) - set(lacking)) + [b"", b"", b"aab"]
+    spellings = _atoms(*rng.sample(ADDED, rng.randint(0, len(ADDED))))
+    entries = [(token, False) for token in tokens] + [(spelling, True) for spelling in spellings]
+    rng.shuffle(entries)
+    ids = {token: i for i, (token, is_added) in enumerate(entries) if not is_added}
+    added = [AddedToken(i, *(rng.random() < 0.4 for _ in range(5))) for i, entry in enumerate(entries) if entry[1]]
+    triples = [(ids[left], ids[right], ids[left + right]) for left, right in merges]
+    model = build_model([token for token, _ in entries], triples, split=split_steps(split), added=added)
+    return replace(model, prefix_space=rng.random() < 0.3, whole_pieces=rng.random() < 0.4)

@@ -1,0 +1,176 @@
+"""The engine, the plain reference and the exported C must agree."""
+
+import random
+import warnings
+from dataclasses import replace
+
+import pytest
+import regex
+from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
+
+from bpe_nbdev import Tokenizer, crosscheck, encoding, reference, training
+from bpe_nbdev.checking.compiled import CompiledTokenizer
+from bpe_nbdev.corpus import Bundle
+from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces
+from bpe_nbdev.jobs import jobs
+from bpe_nbdev.parallel import map_in_order
+from bpe_nbdev.reference.pipeline import count_pieces
+from bpe_nbdev.reference.splitting import split_steps
+
+CUSTOM = regex.compile(r"[a-z]+| ?\d|(?=!)")
+ALL_SPLITS = [*NAMED_SPLITS, pytest.param(CUSTOM, id="custom")]
+
+
+@pytest.mark.parametrize("split", NAMED_SPLITS)
+def test_splitters_equal_the_patterns(split):
+    rng, model = random.Random(1), reference.model_from_merges([], split_steps(split))
+    engine = Engine.of(model)
+    for _ in range(1200):
+        text = random_text(rng)
+        assert engine.split(text) == engine.split(text, use_blocks=False) == reference.split(text, model.split), text
+
+
+@pytest.mark.parametrize("split", ["gpt2", "o200k"])
+def test_every_code_point_has_the_same_class_in_both_twins(split):
+    from bpe_nbdev.unicode_table import RUN_STARTS
+
+    codes = {code for start in RUN_STARTS for code in (max(start - 1, 0), start)} | set(range(0, 0x110000, 97))
+    text = "".join(f"a{chr(c)}A{chr(c)}a1{chr(c)}!{chr(c)}\n" for c in sorted(codes)).encode("utf-8", "surrogatepass")
+    assert Engine.of(reference.model_from_merges([], (split,))).split(text) == reference.split(text, (split,))
+
+
+@pytest.mark.parametrize("tie_break", ["id", "first", "bytes"])
+@pytest.mark.parametrize("split", ALL_SPLITS)
+def test_training_equals_the_reference(split, tie_break, monkeypatch):
+    monkeypatch.setattr(training, "_COUNTING_BYTES", 40)  # so that these small corpora are many jobs
+    rng = random.Random(2)
+    for _ in range(12):
+        texts = [b"ab", *(random_text(rng, 30, ADDED[:2]) for _ in range(rng.randint(1, 4)))]
+        texts += rng.choices(texts, k=rng.randint(0, 2))
+        options = {"min_frequency": rng.choice([1, 1, 3]), "max_token_bytes": rng.choice([None, None, 1, 4])}
+        options |= {"tie_break": tie_break, "special_tokens": ADDED[:2]}
+        expected = reference.train_model(texts, 300, split_steps(split), **options)
+        for threads in 1, 2:
+            with warnings.catch_warnings(action="ignore"):  # many of these run out of pairs
+                tok = Tokenizer.train(texts, 300, split=split, threads=threads, **options)
+            assert tok.merges == Tokenizer(expected).merges
+            assert tok.fingerprint == expected.fingerprint
+
+
+def test_training_can_start_from_another_tokenizer():
+    rng, only_bytes = random.Random(3), Engine.of(reference.model_from_merges([]))
+    for tie_break in ["id", "first", "bytes"] * 20:
+        pieces = Pieces.of({random_text(rng, 40) + b"x": rng.randint(1, 3) for _ in range(3)})
+        merges = only_bytes.learn(pieces, 30, tie_break=tie_break)
+        base = Engine.of(reference.model_from_merges(merges[:10]))
+        assert base.learn(pieces, 20, tie_break=tie_break) == merges[10:]
+
+
+@pytest.mark.parametrize("make", [trained_model, odd_model])
+@pytest.mark.parametrize("split", ALL_SPLITS)
+def test_encoding_equals_the_reference(split, make):
+    rng = random.Random(4)
+    for seed in range(2 if make is trained_model else 25):
+        model = replace(make(seed, split), nfc=seed % 5 == 4)
+        tok, plain = Tokenizer(model), reference.PlainTokenizer(model)
+        texts = [random_text(rng, 60, ADDED * rng.randint(0, 1)) for _ in range(60 if make is trained_model else 8)]
+        for allowed in (), "all", list(tok.special_tokens)[:1]:
+            options = {"allowed_special": allowed, "drop_missing": True}
+            expected = [plain.encode(text, **options) for text in texts]
+            assert [tok.encode(text, **options) for text in texts] == expected
+            assert tok.encode_batch(texts, **options).tolist() == expected
+            assert [tok.decode_bytes(ids) for ids in expected] == [plain.decode_bytes(ids) for ids in expected]
+        if split is not CUSTOM and not model.nfc:
+            engine = Engine.of(model)
+            for text in texts:
+                assert engine.encode(text, flags=HEAP_ONLY | DROP_MISSING) == plain.encode(text, drop_missing=True)
+
+
+def in_blocks(rng, documents):
+    """The documents as a reader might give them: in blocks that end anywhere."""
+    for document in documents:
+        while len(document) > (size := rng.randint(1, 900)):
+            yield Bundle([document[:size]], False)
+            document = document[size:]
+        yield Bundle([document], True)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("split", NAMED_SPLITS)
+def test_cutting_a_text_into_jobs_changes_nothing(split, threads):
+    rng, cuts = random.Random(5), 0
+    for seed in range(20):
+        model = replace(odd_model(seed, split), nfc=seed % 5 == 4)
+        tok = Tokenizer(model).with_special_tokens(bos_token="<bos>", eos_token="<eos>")
+        engine, allowed = Engine.of(tok.model), rng.choice([(), "all"])
+        documents = [b"".join(random_text(rng, 60, ADDED) for _ in range(n)) for n in (20, 0, 1, 20)]
+        choices = encoding.choose(tok.model, allowed, True, True, True)
+
+        work = list(jobs(in_blocks(rng, documents), engine, 8))
+        results = map_in_order(lambda job: encoding.encode_job(engine, job, choices)[0], work, threads)  # noqa: B023
+        options = {"allowed_special": allowed, "bos": True, "eos": True, "drop_missing": True}
+        assert [i for ids in results for i in ids.tolist()] == [i for d in documents for i in tok.encode(d, **options)]
+        cuts += len(work) - len(documents)
+
+        work = jobs(in_blocks(rng, documents), engine, 8, counting=True)
+        counted = Pieces.add_up(training._count_job(engine, job) for job in work)
+        assert list(counted.items()) == list(count_pieces(documents, tok.model).items())
+    assert cuts > 100
+
+
+@pytest.mark.parametrize("split", ["none", "llama3"])
+def test_a_long_text_is_the_same_on_any_number_of_threads(split):
+    rng, tok = random.Random(6), Tokenizer(trained_model(0, split))
+    text = b"".join(rng.choices([random_text(rng, 60, ADDED) for _ in range(500)], k=40_000))
+    assert len(text) > 3 << 20
+    expected = tok.encode(text, allowed_special="all")
+    for threads in 1, 2:
+        assert tok.encode_array(text, threads=threads, allowed_special="all").tolist() == expected
+        batch = tok.encode_batch([b"x", text, b""], threads=threads, allowed_special="all")
+        assert batch.tolist() == [[120], expected, []]
+        assert tok.count(text, threads=threads, allowed_special="all") == len(expected)
+
+
+def test_the_cache_stays_right_when_it_fills_up():
+    rng = random.Random(7)
+    engine = Engine.of(Tokenizer.train(bytes(rng.choices(b"abcdefgh ", k=20_000)), 600, split="gpt2").model)
+    text = rng.randbytes(10_000_000).translate(bytes(rng.choice(b"abcdefgh" * 2 + b" ") for _ in range(256)))
+    assert engine.encode(text) == engine.encode(text, flags=HEAP_ONLY)
+
+
+@pytest.mark.parametrize("depth", [200, 300, 3000])
+def test_vocabularies_that_defeat_the_seam_search_fall_back_on_the_heap(depth):
+    chain = [(97, 98), *((97, 255 + rank) for rank in range(1, depth))]  # ab, aab, aaab, ...
+    doubling = [(97, 97), *((255 + rank, 255 + rank) for rank in range(1, 12))]
+    for merges in chain, doubling:
+        text = b"a" * 5000 + b"b" + b"a" * depth + b"b"
+        assert Tokenizer.from_merges(merges).encode(text) == reference.encode(text, 0, merges)
+
+
+@pytest.fixture(scope="module", params=["", "-DBPE_PORTABLE"])
+def program(request, tmp_path_factory):
+    """The exported program, compiled once. It serves any vocabulary saved over its own."""
+    folder = tmp_path_factory.mktemp("c")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", f"cc -Wall -Wextra -pedantic -Werror {request.param}")
+        return CompiledTokenizer(Tokenizer.from_merges([]), folder), folder / "tokenizer.bpe"
+
+
+@pytest.mark.parametrize("split", NAMED_SPLITS)
+def test_the_exported_c_equals_the_reference(split, program):
+    rng, (compiled, vocabulary) = random.Random(8), program
+    for model in [trained_model(1, split), *(odd_model(seed, split) for seed in range(6))]:
+        Tokenizer(model).save(vocabulary)
+        plain, texts = reference.PlainTokenizer(model), [random_text(rng, 60, ADDED) for _ in range(15)]
+        for allowed in (), "all":
+            expected = [plain.encode(text, allowed_special=allowed, drop_missing=True) for text in texts]
+            assert compiled.encode(texts, bool(allowed)) == expected
+            assert compiled.decode(expected) == [plain.decode_bytes(ids) for ids in expected]
+
+
+def test_crosscheck_notices_a_fault_in_the_library_itself(monkeypatch):
+    tok = Tokenizer.from_merges([(97, 98)])
+    monkeypatch.setattr(Tokenizer, "encode", lambda self, text, **_: list(text))
+    difference = crosscheck(tok, [b"x", b"cab"]).engines["c"].difference
+    assert (difference.source, difference.text_number, difference.position) == ("tok.encode", 1, 1)
+    assert (difference.expected, difference.found) == ([256], [97, 98])

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Tokenizer', 'Batch', 'crosscheck', 'train_bpe', 'build_ranks', 'encode', 'decode', 'BasicTokenizer', 'reference',
-           'Corpus', 'tokenize', 'SimpleVocab', 'VocabConfig', 'CharTokenizer', 'OpTokenizer', 'OpConfig',
-           'TextTokenizer', 'as_tokenizer', 'end_of_text_id']
+           'Corpus', 'PieceCounts', 'tokenize', 'SimpleVocab', 'VocabConfig', 'CharTokenizer', 'OpTokenizer',
+           'OpConfig', 'TextTokenizer', 'as_tokenizer', 'end_of_text_id']
 
 # %% ../nbs/9_support/09_package.ipynb #3e1844ba
 # ruff: noqa: F401
@@ -14,6 +14,7 @@ from .batch import Batch
 from .checking import crosscheck
 from .classic import BasicTokenizer, encode, train_bpe
 from .corpus import Corpus
+from .counts import PieceCounts
 from .lexical.characters import CharTokenizer
 from .lexical.lexer import OpConfig
 from .lexical.operators import OpTokenizer
@@ -35,6 +36,7 @@ _all_ = [
     "BasicTokenizer",
     "reference",
     "Corpus",
+    "PieceCounts",
     "tokenize",
     "SimpleVocab",
     "VocabConfig",

@@ -7,6 +7,7 @@ __all__ = ['Tokenizer']
 
 # %% ../nbs/4_tokenizer/19_tokenizer.ipynb #2db0d538
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from .alignment import StreamDecoder
 from .batch import Batch
 from .corpus import CorpusLike
 from .corpus.plain import bundled
+from .counts import PieceCounts
 from .engine import Engine
 from .files import StrPath
 from .jobs import JOB_BYTES, Job
@@ -216,10 +218,10 @@ class Tokenizer(_Codec):
     @classmethod
     def train(
         cls,
-        corpus: CorpusLike,
+        corpus: CorpusLike | PieceCounts,
         vocab_size: int,
         *,
-        split: SplitChoice = "llama3",
+        split: SplitChoice = training.DEFAULT_SPLIT,
         special_tokens: Iterable[str] = (),
         bos_token: str | None = None,
         eos_token: str | None = None,
@@ -227,19 +229,25 @@ class Tokenizer(_Codec):
         tie_break: str = "id",
         min_frequency: int = 1,
         max_token_bytes: int | None = None,
+        max_memory: int | str | None = None,
         threads: int | None = None,
+        executor: Executor | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Learn a tokenizer of `vocab_size` ids: 256 bytes, then the merges, then the special tokens.
 
-        `corpus` is the text itself (`str` or `bytes`), a `Path`, an iterable of documents or a `Corpus`. `split` is a
-        name or a compiled pattern. A BOS, EOS or padding token is made special if it is not listed so. The result does
-        not depend on `threads`.
+        `corpus` is the text itself (`str` or `bytes`), a `Path`, an iterable of documents, a `Corpus`, or
+        `PieceCounts`, which bring their own split and special tokens. `split` is a name or a compiled pattern. A BOS,
+        EOS or padding token is made special if it is not listed so. To stay within `max_memory`, in bytes or as
+        `"2GB"`, the rarest pieces are dropped, with a warning. An `executor`'s workers count the corpus, each on
+        `threads` threads (then 1 by default). The result depends on neither.
         """
         options = training.MergeOptions(tie_break, min_frequency, max_token_bytes)
         roles = bos_token, eos_token, pad_token
         return cls(
-            training.train(corpus, vocab_size, split_steps(split), special_tokens, roles, options, threads, progress)
+            training.train(
+                corpus, vocab_size, split, special_tokens, roles, options, threads, progress, max_memory, executor
+            )
         )
 
     @classmethod

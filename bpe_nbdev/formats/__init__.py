@@ -6,14 +6,17 @@
 __all__ = ['FORMATS', 'READABLE', 'WRITERS', 'Format', 'read_model', 'write_model']
 
 # %% ../../nbs/3_formats/01_formats.ipynb #a821bd52
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import one_of
 from ..files import StrPath, write_files
-from . import c, native, pap
-from ..model import Model
+from . import c, hf, native, pap, tiktoken
+from .patterns import SplitNeeded
+from ..model import Model, Step
 
 # %% ../../nbs/3_formats/01_formats.ipynb #35e38311
 class Format(NamedTuple):
@@ -28,26 +31,52 @@ FORMATS = {
     "bpe": Format(native.recognises, native.read, native.write),
     "c": Format(write=c.write),
     "pap": Format(pap.recognises, pap.read, pap.write),
+    "hf": Format(hf.recognises, hf.read, hf.write),
+    "tiktoken": Format(tiktoken.recognises, tiktoken.read, tiktoken.write),
 }
 READABLE = [name for name, row in FORMATS.items() if row.read]
 WRITERS = {name: row.write for name, row in FORMATS.items() if row.write}
+_LOOKALIKES = {
+    rb"(?s)\n.\n.<\w+>\x15": "a SentencePiece model, not byte-level BPE: use the sentencepiece package",
+    rb"\[PAD\]\r?\n": "a WordPiece vocabulary, not byte-level BPE: use the tokenizers package",
+    rb"version https://git-lfs": "a Git LFS pointer, and not the file that it points to: run git lfs pull",
+}
 
 # %% ../../nbs/3_formats/01_formats.ipynb #02baad0e
-def read_model(path: StrPath) -> Model:
-    """Read a tokenizer in any readable format. A folder stands for the `tokenizer.bpe` in it."""
-    file = Path(path).expanduser()
-    if file.is_dir():
-        file /= "tokenizer.bpe"
+_IN_A_FOLDER = ("tokenizer.bpe", "tokenizer.json", "vocab.json", "encoder.json", "tokenizer.model", "vocab.txt")
+
+
+def _file_in(folder: Path) -> Path:
+    for name in _IN_A_FOLDER:
+        if (folder / name).exists():
+            return folder / name
+    raise ValueError(f"{folder}: this folder has none of {', '.join(_IN_A_FOLDER)}: name the tokenizer's file")
+
+
+def _read_file(file: Path) -> Model:
     with file.open("rb") as stream:
         start = stream.read(4096)
+    for row in FORMATS.values():
+        if row.recognises and row.read and row.recognises(start):
+            return row.read(file)
+    for sign, kind in _LOOKALIKES.items():
+        if re.match(sign, start):
+            raise ValueError(f"this is {kind}")
+    kind = "in no format that can be read" if start else "empty"
+    raise ValueError(f"the file is {kind}: give a tokenizer saved as one of {', '.join(READABLE)}")
+
+
+def read_model(path: StrPath, split: tuple[Step, ...] | None = None) -> Model:
+    """Read a tokenizer from a file in any readable format, or from its folder. `split` replaces the file's."""
+    file = Path(path).expanduser()
+    file = _file_in(file) if file.is_dir() else file
     try:
-        for row in FORMATS.values():
-            if row.recognises and row.read and row.recognises(start):
-                return row.read(file)
-        kind = "in no format that can be read" if start else "empty"
-        raise ValueError(f"the file is {kind}: give a tokenizer saved as one of {', '.join(READABLE)}")
+        model = _read_file(file)
     except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
+        if not isinstance(error, SplitNeeded) or split is None:
+            raise ValueError(f"{file}: {error}") from None
+        model = error.model
+    return model if split is None else replace(model, split=split)
 
 
 def write_model(model: Model, path: StrPath, format: str, *, overwrite: bool = False, **options: Any) -> None:

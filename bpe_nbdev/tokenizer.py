@@ -8,7 +8,6 @@ __all__ = ['Tokenizer']
 # %% ../nbs/4_tokenizer/19_tokenizer.ipynb #2db0d538
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from .corpus.plain import bundled
 from .counts import PieceCounts
 from .engine import Engine
 from .files import StrPath
+from .formats import hf, hub, tiktoken
 from .jobs import JOB_BYTES, Job
 from .layout import pack
 from .model import Ids, Model, Text, as_bytes
@@ -268,12 +268,16 @@ class Tokenizer(_Codec):
     def load(cls, path: StrPath, *, split: SplitChoice = None, special_tokens: Iterable[str] | None = None) -> Self:
         """Read a tokenizer in any readable format, told by its contents.
 
-        `split` takes the place of the file's split, and `special_tokens` are added to the file's own.
+        `path` is a file or a model's folder, and the network is never used. `split` takes the place of the file's
+        split, and `special_tokens` are added to the file's own: a `{spelling: id}` mapping chooses their ids.
         """
-        model = formats.read_model(path)
-        if split is not None:
-            model = replace(model, split=split_steps(split))
+        model = formats.read_model(path, None if split is None else split_steps(split))
         return cls(add_special_tokens(model, () if special_tokens is None else special_tokens))
+
+    @classmethod
+    def from_pretrained(cls, repo_id: str, *, revision: str | None = None) -> Self:
+        """Load a model's tokenizer from the Hugging Face Hub, at a branch, tag or commit. Needs the `hub` extra."""
+        return cls.load(hub.download(repo_id, revision))
 
     def with_special_tokens(
         self,
@@ -293,9 +297,17 @@ class Tokenizer(_Codec):
     def export(self, path: StrPath, format: str, *, overwrite: bool = False, embed: bool = False) -> None:
         """Write the tokenizer for another program, or say why that would change its ids.
 
-        `"c"` writes a folder, in which `embed` adds the vocabulary as a C array. `"pap"` writes a file. Without
-        `overwrite`, no file that has other contents is replaced.
+        `"hf"` and `"c"` write a folder; for `"c"`, `embed` adds the vocabulary as a C array. `"tiktoken"`, `"gguf"` and
+        `"pap"` write a file. Without `overwrite`, no file that has other contents is replaced.
         """
         if embed and format != "c":
             raise ValueError('embed is only for the format "c": leave it out')
         formats.write_model(self.model, path, format, overwrite=overwrite, **({"embed": True} if embed else {}))
+
+    def to_transformers(self) -> Any:
+        """A `transformers.PreTrainedTokenizerFast` that gives the same ids. Needs the `transformers` extra."""
+        return hf.live(self.model)
+
+    def to_tiktoken(self, name: str = "bpe_nbdev") -> Any:
+        """A `tiktoken.Encoding` that gives the same ids. Needs the `tiktoken` extra."""
+        return tiktoken.live(self.model, name)

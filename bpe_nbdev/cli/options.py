@@ -19,11 +19,11 @@ from typer import Argument, Option
 from ..corpus import Corpus
 from ..display import printable
 from ..files import check_writable
-from ..formats import native
+from ..formats import hub, native
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/8_manual/11_options.ipynb #07eeadb1
-TokenizerArgument = Annotated[str, Argument(metavar="TOKENIZER", help="A tokenizer file, in any readable format.")]
+TokenizerArgument = Annotated[str, Argument(metavar="TOKENIZER", help="A tokenizer's file or folder, or a Hub id.")]
 Threads = Annotated[int | None, Option(help="How many threads to use. By default, one for each core.")]
 Progress = Annotated[bool | None, Option("--progress/--no-progress", help="Show progress. By default, in a terminal.")]
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
@@ -31,7 +31,7 @@ AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 
 def load_tokenizer(name: str) -> Tokenizer:
     """Load the tokenizer that a command was given."""
-    return Tokenizer.load(name)
+    return Tokenizer.from_pretrained(name) if hub.is_repo_id(name) else Tokenizer.load(name)
 
 
 def check_tokenizer_output(path: Path) -> None:

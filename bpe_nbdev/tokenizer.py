@@ -8,6 +8,7 @@ __all__ = ['Tokenizer']
 # %% ../nbs/4_tokenizer/19_tokenizer.ipynb #2db0d538
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from .model import Ids, Model, Text, as_bytes
 from .reference.added import add_special_tokens
 from .reference.pipeline import model_from_merges
 from .reference.splitting import SplitChoice, split_steps
+from .research import explaining, extending, pruning, showing, superwords
 
 # %% ../nbs/4_tokenizer/19_tokenizer.ipynb #7f59db02
 class _Vocabulary:
@@ -210,7 +212,76 @@ class _Codec(_Vocabulary):
         return StreamDecoder(self._engine, errors, skip_special)
 
 # %% ../nbs/4_tokenizer/19_tokenizer.ipynb #8564bed8
-class Tokenizer(_Codec):
+class _Research(_Codec):
+    """How a tokenizer grows, shrinks and draws its work."""
+
+    __slots__ = ()
+
+    def extend(
+        self,
+        corpus: CorpusLike | PieceCounts,
+        vocab_size: int,
+        *,
+        special_tokens: Iterable[str] = (),
+        tie_break: str = "id",
+        min_frequency: int = 1,
+        max_token_bytes: int | None = None,
+        max_memory: int | str | None = None,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """A tokenizer of `vocab_size` ids in all: the old ones, merges learned from `corpus`, then new special tokens.
+
+        The options are those of `train`.
+        """
+        options = training.MergeOptions(tie_break, min_frequency, max_token_bytes)
+        count = partial(
+            training.count_corpus, corpus, threads=threads, progress=progress, max_memory=max_memory, executor=executor
+        )
+        return type(self)(extending.extend(self._engine, count, vocab_size, special_tokens, options, progress))
+
+    def new_token_spellings(self, old: "Tokenizer") -> dict[int, list[int]]:
+        """For each id that is new since `old`, the old ids that spell its bytes: what to start its embedding from."""
+        if not isinstance(old, Tokenizer):
+            raise TypeError(f"old must be the Tokenizer that was extended, not a {type(old).__name__}")
+        return extending.new_token_spellings(self.model, old._engine)
+
+    def prune(
+        self,
+        corpus: CorpusLike | PieceCounts,
+        vocab_size: int,
+        *,
+        max_memory: int | str | None = None,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> tuple[Self, dict[int, int]]:
+        """A tokenizer of `vocab_size` ids, without the tokens that `corpus` uses least, and `{old id: new id}`.
+
+        Bytes and added tokens stay, and so does the order of the ids. The options are those of `train`.
+        """
+        count = partial(
+            training.count_corpus, corpus, threads=threads, progress=progress, max_memory=max_memory, executor=executor
+        )
+        model, new_ids = pruning.prune(self._engine, count, vocab_size)
+        return type(self)(model), new_ids
+
+    def truncate(self, vocab_size: int) -> tuple[Self, dict[int, int]]:
+        """A tokenizer of `vocab_size` ids, without the tokens that were learned last, and `{old id: new id}`."""
+        model, new_ids = pruning.truncate(self.model, vocab_size)
+        return type(self)(model), new_ids
+
+    def show(self, text: Text, *, allowed_special: Collection[str] = (), max_tokens: int = 5000) -> showing.TokenView:
+        """The text's first `max_tokens` tokens in colour, for a notebook or for `print`."""
+        return showing.show(self.model, self.encode(text, allowed_special=allowed_special), max_tokens)
+
+    def explain(self, text: Text, *, allowed_special: Collection[str] = ()) -> explaining.Explanation:
+        """The merges of a short text, step by step and as trees, for a notebook or for `print`."""
+        return explaining.explain(self.model, as_bytes(text), allowed_special)
+
+# %% ../nbs/4_tokenizer/19_tokenizer.ipynb #45d5151d
+class Tokenizer(_Research):
     """A byte-level BPE tokenizer. Make one with `train`, `load` or `from_merges`."""
 
     __slots__ = ()
@@ -229,6 +300,7 @@ class Tokenizer(_Codec):
         tie_break: str = "id",
         min_frequency: int = 1,
         max_token_bytes: int | None = None,
+        superword_after: int | None = None,
         max_memory: int | str | None = None,
         threads: int | None = None,
         executor: Executor | None = None,
@@ -241,9 +313,20 @@ class Tokenizer(_Codec):
         EOS or padding token is made special if it is not listed so. To stay within `max_memory`, in bytes or as
         `"2GB"`, the rarest pieces are dropped, with a warning. An `executor`'s workers count the corpus, each on
         `threads` threads (then 1 by default). The result depends on neither.
+
+        With `superword_after`, merges cross spaces and punctuation once the bytes and merges are that many ids.
         """
         options = training.MergeOptions(tie_break, min_frequency, max_token_bytes)
         roles = bos_token, eos_token, pad_token
+        if superword_after is not None:
+            count = partial(
+                training.count_corpus, threads=threads, progress=progress, max_memory=max_memory, executor=executor
+            )
+            return cls(
+                superwords.train(
+                    corpus, vocab_size, superword_after, split, special_tokens, roles, options, count, progress
+                )
+            )
         return cls(
             training.train(
                 corpus, vocab_size, split, special_tokens, roles, options, threads, progress, max_memory, executor

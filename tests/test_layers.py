@@ -16,13 +16,20 @@ LAYERS = [
     "counts",
     "training encoding",
     "alignment",
+    "research",
     "tokenizer",
-    "classic checking",
+    "classic checking research.evaluation",
+    "research.plots",
     "__init__",
     "cli",
     "__main__",
 ]
 LAYER_OF = {part: number for number, line in enumerate(LAYERS) for part in line.split()}
+
+
+def part_of(names):
+    """The part that a module belongs to. One of a folder's modules may have a place of its own."""
+    return next((part for part in (".".join(names[:2]), names[0]) if part in LAYER_OF), None)
 
 
 def imported_parts(path):
@@ -33,16 +40,16 @@ def imported_parts(path):
             names = [f"{module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for top, part, *_ in (f"{name}.__init__".split(".") for name in names):
+        for top, *rest in (f"{name}.__init__".split(".") for name in names):
             if top == "bpe_nbdev":
-                yield part if part in LAYER_OF else "__init__"
+                yield part_of(rest) or "__init__"
 
 
 def test_imports_follow_the_layers():
     upward = []
     for path in (ROOT / "bpe_nbdev").rglob("*.py"):
-        part = path.relative_to(ROOT / "bpe_nbdev").parts[0].removesuffix(".py")
-        assert part in LAYER_OF, f"give {part} a place in LAYERS"
+        part = part_of(path.relative_to(ROOT / "bpe_nbdev").with_suffix("").parts)
+        assert part, f"give {path.name} a place in LAYERS"
         upward += [
             (part, other) for other in imported_parts(path) if other != part and LAYER_OF[other] >= LAYER_OF[part]
         ]

@@ -15,12 +15,14 @@ from typing import Annotated
 import typer
 
 import bpe_nbdev as package
-from . import commands
+from . import commands, vocabularies
 from ..display import printable
 
 # %% ../../nbs/8_manual/10_cli.ipynb #a22d63c9
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for _command in commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect:
+    app.command()(_command)
+for _command in vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show:
     app.command()(_command)
 
 

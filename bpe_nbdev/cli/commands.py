@@ -20,9 +20,13 @@ from .. import encoding
 from ..checking import ENGINES, crosscheck
 from bpe_nbdev.cli.options import (
     AsJson,
+    MaxTokenBytes,
+    MinFrequency,
     Progress,
     Threads,
+    TieBreak,
     TokenizerArgument,
+    TokenizerOutput,
     check_tokenizer_output,
     load_tokenizer,
     print_report,
@@ -42,7 +46,7 @@ from ..tokenizer import Tokenizer
 def train(
     corpus: Corpus,
     vocab_size: Annotated[int, Option(help="How many ids: 256 bytes, the merges and the special tokens.")],
-    output: Annotated[Path, Option("--output", "-o", help="The tokenizer file to write, such as tok.bpe.")],
+    output: TokenizerOutput,
     split: Annotated[str, Option(help=f"How text is cut before merging: {', '.join(SPLIT_NAMES)}.")] = "llama3",
     special: Annotated[list[str] | None, Option(help="A special token. Repeat this for each.")] = None,
     bos_token: Annotated[str | None, Option(help="The special token that begins a text.")] = None,
@@ -50,9 +54,10 @@ def train(
         str | None, Option(help="The one that ends a text. By default <|endoftext|>, if special.")
     ] = None,
     pad_token: Annotated[str | None, Option(help="The one that pads a text.")] = None,
-    tie_break: Annotated[str, Option(help="Which of equally common pairs wins: id, first or bytes.")] = "id",
-    min_frequency: Annotated[int, Option(help="Merge no pair that is rarer than this.")] = 1,
-    max_token_bytes: Annotated[int | None, Option(help="Make no token that is longer than this.")] = None,
+    tie_break: TieBreak = "id",
+    min_frequency: MinFrequency = 1,
+    max_token_bytes: MaxTokenBytes = None,
+    superword_after: Annotated[int | None, Option(help="Let merges cross words after this many ids.")] = None,
     threads: Threads = None,
     progress: Progress = None,
 ) -> None:
@@ -61,7 +66,7 @@ def train(
     tok = Tokenizer.train(
         corpus, vocab_size, split=split, special_tokens=special or (), bos_token=bos_token, eos_token=eos_token,
         pad_token=pad_token, tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes,
-        threads=threads, progress=progress,
+        superword_after=superword_after, threads=threads, progress=progress,
     )  # fmt: skip
     tok.save(output)
     print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)

@@ -3,7 +3,7 @@ PYTHON ?= python3
 DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: test lint interop export engine
+.PHONY: demo bench test lint interop export engine
 
 test: lint engine
 	$(IN_DEV) nbdev_test --n_workers 2
@@ -20,12 +20,31 @@ interop: .venvs/interop/ready
 	.venvs/interop/bin/python setup.py -q build_ext --inplace
 	.venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
 
+# The main job on real text. CORPUS=path chooses the text.
+demo: .venvs/demo/ready
+	.venvs/demo/bin/python tools/demo.py $(CORPUS)
+
+# ROWS="train-split decode" runs only those. The text is built from Debian packages: run `apt-get update` first.
+bench: .venvs/bench/ready
+	.venvs/bench/bin/python setup.py -q build_ext --inplace
+	.venvs/bench/bin/python benchmarks/run.py $(ROWS)
+
 # Write everything under bpe_nbdev/ from the notebooks.
 export: $(DEV)/ready
 	$(IN_DEV) python tools/generate.py
 
 engine: $(DEV)/ready
 	$(IN_DEV) python setup.py -q build_ext --inplace
+
+.venvs/demo/ready: settings.ini setup.py $(wildcard bpe_nbdev/csrc/*)
+	$(PYTHON) -m venv .venvs/demo
+	.venvs/demo/bin/pip install -q -e .
+	touch $@
+
+.venvs/bench/ready: settings.ini setup.py benchmarks/requirements.txt
+	$(PYTHON) -m venv .venvs/bench
+	.venvs/bench/bin/pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
 
 $(DEV)/ready: settings.ini setup.py
 	$(PYTHON) -m venv $(DEV)

@@ -27,7 +27,7 @@ def _byte_bounds(engine: Engine, data: bytes, choices: Choices) -> NDArray[np.in
     lengths = [np.zeros(1, np.int64)]
     for text, token_id in found:
         if token_id is None:
-            ids = encode_segment(engine, text, choices.flags)
+            ids = encode_segment(engine, text, choices)
             sizes = (model.token_offsets[ids + 1] - model.token_offsets[ids]).astype(np.int64)
             sizes[0] -= sizes.sum() - len(text)  # the prefix space, if there was one
             lengths.append(sizes)

@@ -6,9 +6,12 @@
 __all__ = ['Choices', 'choose', 'encode_segment', 'encode_job', 'encode_stream', 'gather']
 
 # %% ../nbs/4_tokenizer/17_encoding.ipynb #d3f00206
+import secrets
+import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +20,12 @@ from numpy.typing import NDArray
 from . import engine as c
 from .corpus import Bundle
 from .engine import Engine
-from .jobs import Job, jobs
+from .errors import whole_number
+from .jobs import JOB_BYTES, Job, jobs
 from .model import Ids, Model
 from .parallel import map_in_order
 from .reference.added import allowed_ids, segments
+from .reference.dropout import scrambled
 from .reference.pipeline import pieces_of
 from .reference.splitting import as_characters
 
@@ -31,6 +36,8 @@ class Choices(NamedTuple):
     allowed: Collection[int] = ()
     mask: bytes | None = None
     flags: int = 0
+    dropout: float = 0.0
+    seed: int = 0  # of the first text; each later one has the next number
 
 
 @lru_cache(maxsize=16)
@@ -40,7 +47,27 @@ def _mask(allowed: frozenset[int], vocab_size: int) -> bytes:
     return mask.tobytes()
 
 
-def choose(model: Model, allowed_special: Collection[str], bos: bool, eos: bool, drop_missing: bool) -> Choices:
+def _first_seed(dropout: float, seed: int | None) -> int:
+    if not isinstance(dropout, Real):
+        raise TypeError(f"dropout must be a number from 0 to 1, not {type(dropout).__name__}")
+    if not 0 <= dropout <= 1:
+        raise ValueError(f"dropout is a probability, from 0 to 1, not {dropout}")
+    if seed is None:
+        return secrets.randbits(64) if dropout else 0
+    if whole_number(seed, "seed") >= 2**64:
+        raise ValueError(f"seed must be below 2**64, not {seed}")
+    return scrambled(int(seed))  # so that seeds 0 and 1 do not share texts' seeds
+
+
+def choose(
+    model: Model,
+    allowed_special: Collection[str],
+    bos: bool,
+    eos: bool,
+    drop_missing: bool,
+    dropout: float = 0.0,
+    seed: int | None = None,
+) -> Choices:
     """Check the options of `encode` against a model."""
     for wanted, token_id, role in (bos, model.bos_id, "bos"), (eos, model.eos_id, "eos"):
         if wanted and token_id is None:
@@ -50,24 +77,24 @@ def choose(model: Model, allowed_special: Collection[str], bos: bool, eos: bool,
             )
     allowed = allowed_ids(model, allowed_special)
     flags = (c.ADD_BOS if bos else 0) | (c.ADD_EOS if eos else 0) | (c.DROP_MISSING if drop_missing else 0)
-    return Choices(allowed, _mask(allowed, model.vocab_size) if allowed else None, flags)
+    first_seed = _first_seed(dropout, seed)
+    return Choices(allowed, _mask(allowed, model.vocab_size) if allowed else None, flags, float(dropout), first_seed)
 
 # %% ../nbs/4_tokenizer/17_encoding.ipynb #5ebeb74f
-def encode_segment(engine: Engine, text: bytes, flags: int) -> Ids:
+def encode_segment(engine: Engine, text: bytes, choices: Choices) -> Ids:
     """Encode ordinary text, which has had its added tokens cut out."""
-    flags &= ~(c.ADD_BOS | c.ADD_EOS)
-    if engine.model.custom_split:
-        return engine.encode_many(pieces_of(text, engine.model), None, flags | c.AS_PIECES)[0]
-    return engine.encode_many([text], None, flags | c.AS_SEGMENTS)[0]
+    texts, stage = (
+        (pieces_of(text, engine.model), c.AS_PIECES) if engine.model.custom_split else ([text], c.AS_SEGMENTS)
+    )
+    return engine.encode_many(texts, None, choices.flags & c.DROP_MISSING | stage, choices.dropout, choices.seed)[0]
 
 
 def _encode_with_python(engine: Engine, text: bytes, choices: Choices, starts: bool, ends: bool) -> Ids:
     model = engine.model
     parts = [np.array([model.bos_id] if starts and choices.flags & c.ADD_BOS else [], np.uint32)]
     for segment, token_id in segments(text, model, choices.allowed):
-        parts.append(
-            encode_segment(engine, segment, choices.flags) if token_id is None else np.array([token_id], np.uint32)
-        )
+        choices = choices._replace(seed=scrambled(choices.seed)) if choices.dropout else choices
+        parts.append(encode_segment(engine, segment, choices) if token_id is None else np.array([token_id], np.uint32))
     parts.append(np.array([model.eos_id] if ends and choices.flags & c.ADD_EOS else [], np.uint32))
     return np.concatenate(parts)
 
@@ -79,12 +106,20 @@ def _changed_by_nfc(text: bytes) -> bool:
 def encode_job(engine: Engine, job: Job, choices: Choices) -> tuple[Ids, NDArray[np.int64]]:
     """Return the ids of a job's texts, and where each text's end."""
     model = engine.model
-    if not model.custom_split and not (model.nfc and any(_changed_by_nfc(bytes(text)) for text in job.texts)):
+    # The two roads draw their random numbers differently, so under dropout the texts must not choose the road.
+    normalises = model.nfc and (choices.dropout or any(_changed_by_nfc(bytes(text)) for text in job.texts))
+    if not model.custom_split and not normalises:
         flags = choices.flags | (0 if job.starts else c.FIRST_CONTINUES) | (0 if job.ends else c.LAST_GOES_ON)
-        return engine.encode_many(job.texts, choices.mask, flags)
+        return engine.encode_many(job.texts, choices.mask, flags, choices.dropout, choices.seed)
     last = len(job.texts) - 1
     rows = [
-        _encode_with_python(engine, bytes(text), choices, index > 0 or job.starts, index < last or job.ends)
+        _encode_with_python(
+            engine,
+            bytes(text),
+            choices._replace(seed=choices.seed + index),
+            index > 0 or job.starts,
+            index < last or job.ends,
+        )
         for index, text in enumerate(job.texts)
     ]
     return np.concatenate(rows), np.cumsum([len(row) for row in rows], dtype=np.int64)
@@ -95,18 +130,30 @@ def encode_stream(
 ) -> Iterator[tuple[Ids, NDArray[np.int64]]]:
     """Yield runs of ids in order, each with the places in it at which a document ends."""
 
-    def encoded(job: Job) -> tuple[Ids, NDArray[np.int64]]:
-        ids, ends = encode_job(engine, job, choices)
-        return ids, ends if job.ends else ends[:-1]
+    def seeded_jobs() -> Iterator[tuple[Job, Choices]]:
+        seed = choices.seed
+        for job in jobs(bundles, engine, sys.maxsize // 2 if choices.dropout else JOB_BYTES):  # one seed, one text
+            yield job, choices._replace(seed=seed)
+            seed += len(job.texts)
 
-    return map_in_order(encoded, jobs(bundles, engine), threads)
+    def encoded(work: tuple[Job, Choices]) -> tuple[Ids, NDArray[np.int64]]:
+        ids, ends = encode_job(engine, *work)
+        return ids, ends if work[0].ends else ends[:-1]
+
+    return map_in_order(encoded, seeded_jobs(), threads)
+
+# %% ../nbs/4_tokenizer/17_encoding.ipynb #cb0542ff
+_MOST_ROOM_AHEAD = 1 << 28
 
 
-def gather(runs: Iterable[tuple[Ids, NDArray[np.int64]]]) -> tuple[Ids, NDArray[np.int64]]:
-    """Join a stream's runs into one array of ids, with the offsets of its documents."""
-    parts, offsets, total = [np.empty(0, np.uint32)], [np.zeros(1, np.int64)], 0
+def gather(runs: Iterable[tuple[Ids, NDArray[np.int64]]], size: int = 0) -> tuple[Ids, NDArray[np.int64]]:
+    """Join the runs of about `size` bytes of text into one array of ids, with the offsets of its documents."""
+    joined, offsets, total = np.empty(min(size, _MOST_ROOM_AHEAD), np.uint32), [np.zeros(1, np.int64)], 0
     for ids, ends in runs:
-        parts.append(ids)
+        if total + len(ids) > len(joined):
+            joined.resize(total + len(ids) + total // 8, refcheck=False)
+        joined[total : total + len(ids)] = ids
         offsets.append(ends + total)
         total += len(ids)
-    return np.concatenate(parts), np.concatenate(offsets)
+    joined.resize(total, refcheck=False)
+    return joined, np.concatenate(offsets)

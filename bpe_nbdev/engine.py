@@ -107,10 +107,10 @@ class Engine:
         return _engine.encode(self.handle, text, allowed, flags)
 
     def encode_many(
-        self, texts: Iterable[Text], allowed: bytes | None = None, flags: int = 0
+        self, texts: Iterable[Text], allowed: bytes | None = None, flags: int = 0, dropout: float = 0.0, seed: int = 0
     ) -> tuple[Ids, NDArray[np.int64]]:
-        """Return all the texts' ids, and where each text's end."""
-        ids, ends = _engine.encode_many(self.handle, tuple(texts), allowed, flags, stop_if_cancelled)
+        """Return all the texts' ids, and where each text's end. With dropout, text i has the seed `seed + i`."""
+        ids, ends = _engine.encode_many(self.handle, tuple(texts), allowed, flags, dropout, seed, stop_if_cancelled)
         return np.frombuffer(ids, np.uint32), np.frombuffer(ends, np.int64)
 
     def decode(self, ids: Iterable[int], skip_special: bool = False, first_position: int = 0) -> bytes:

@@ -9,6 +9,7 @@ __all__ = ['Tokenizer']
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from operator import length_hint
 from typing import Any, Self
 
 import numpy as np
@@ -131,17 +132,22 @@ class _Codec(_Vocabulary):
         allowed_special: Collection[str] = (),
         bos: bool = False,
         eos: bool = False,
+        dropout: float = 0.0,
+        seed: int | None = None,
         drop_missing: bool = False,
     ) -> list[int]:
         """Turn a `str`, or any bytes, into ids.
 
         A special token's spelling is ordinary text, unless it is in `allowed_special` or that is `"all"`. `bos` and
-        `eos` add those ids. A byte that the vocabulary lacks is an error, unless `drop_missing` leaves it out.
+        `eos` add those ids. `dropout` passes over each merge with that probability, repeatably if there is a `seed`.
+        A byte that the vocabulary lacks is an error, unless `drop_missing` leaves it out.
         """
-        if self._all_in_c and not (allowed_special or bos or eos or drop_missing):  # the usual call, kept cheap
+        if self._all_in_c and not (
+            allowed_special or bos or eos or dropout or drop_missing
+        ):  # the usual call, kept cheap
             return _engine.encode(self._handle, text, None, 0)
-        choices = encoding.choose(self.model, allowed_special, bos, eos, drop_missing)
-        if self._all_in_c:
+        choices = encoding.choose(self.model, allowed_special, bos, eos, drop_missing, dropout, seed)
+        if self._all_in_c and not dropout:
             return self._engine.encode(text, choices.mask, choices.flags)
         ids: list[int] = encoding.encode_job(self._engine, Job([as_bytes(text)]), choices)[0].tolist()
         return ids
@@ -160,10 +166,14 @@ class _Codec(_Vocabulary):
         allowed_special: Collection[str] = (),
         bos: bool = False,
         eos: bool = False,
+        dropout: float = 0.0,
+        seed: int | None = None,
         drop_missing: bool = False,
     ) -> Ids:
         """Like `encode`, but to a `uint32` array, and with a long text shared among `threads` threads."""
-        return encoding.gather(self._stream([text], threads, allowed_special, bos, eos, drop_missing))[0]
+        data = as_bytes(text)
+        runs = self._stream([data], threads, allowed_special, bos, eos, drop_missing, dropout, seed)
+        return encoding.gather(runs, len(data))[0]
 
     def encode_batch(
         self,
@@ -173,12 +183,15 @@ class _Codec(_Vocabulary):
         allowed_special: Collection[str] = (),
         bos: bool = False,
         eos: bool = False,
+        dropout: float = 0.0,
+        seed: int | None = None,
         drop_missing: bool = False,
     ) -> Batch:
         """Encode each of many texts, on `threads` threads (by default, all cores)."""
         if isinstance(texts, Text):
             raise TypeError("encode_batch takes several texts: put this one in a list, or use encode_array")
-        ids, offsets = encoding.gather(self._stream(texts, threads, allowed_special, bos, eos, drop_missing))
+        runs = self._stream(texts, threads, allowed_special, bos, eos, drop_missing, dropout, seed)
+        ids, offsets = encoding.gather(runs, sum(map(length_hint, texts)) if isinstance(texts, list | tuple) else 0)
         return Batch(ids, offsets, next(filler for filler in (self.pad_id, self.eos_id, 0) if filler is not None))
 
     def count(

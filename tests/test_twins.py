@@ -8,7 +8,7 @@ import pytest
 import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
-from bpe_nbdev import Tokenizer, crosscheck, encoding, reference, training
+from bpe_nbdev import Tokenizer, counting, crosscheck, encoding, reference
 from bpe_nbdev.checking.compiled import CompiledTokenizer
 from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces
@@ -42,7 +42,7 @@ def test_every_code_point_has_the_same_class_in_both_twins(split):
 @pytest.mark.parametrize("tie_break", ["id", "first", "bytes"])
 @pytest.mark.parametrize("split", ALL_SPLITS)
 def test_training_equals_the_reference(split, tie_break, monkeypatch):
-    monkeypatch.setattr(training, "_COUNTING_BYTES", 40)  # so that these small corpora are many jobs
+    monkeypatch.setattr(counting, "_COUNTING_BYTES", 40)  # so that these small corpora are many jobs
     rng = random.Random(2)
     for _ in range(12):
         texts = [b"ab", *(random_text(rng, 30, ADDED[:2]) for _ in range(rng.randint(1, 4)))]
@@ -113,7 +113,7 @@ def test_cutting_a_text_into_jobs_changes_nothing(split, threads):
         cuts += len(work) - len(documents)
 
         work = jobs(in_blocks(rng, documents), engine, 8, counting=True)
-        counted = Pieces.add_up(training._count_job(engine, job) for job in work)
+        counted = Pieces.add_up(counting._count_job(engine, job).pieces for job in work)
         assert list(counted.items()) == list(count_pieces(documents, tok.model).items())
     assert cuts > 100
 

@@ -5,7 +5,7 @@ typedef struct {
     const uint8_t *allowed; /* by id, not 0 for each allowed special token; or NULL for none */
     bpe_status (*on_text)(void *context, span text);
     bpe_status (*on_token)(void *context, uint32_t id);
-    void *context;
+    void *text_context, *token_context;
     byte_list spaced; /* scratch, for a segment with its prefix space */
 } segmenter;
 
@@ -35,7 +35,7 @@ static bpe_status visit_ordinary(segmenter *s, span text) {
         memcpy(s->spaced.items + 1, text.data, text.length);
         text = (span){s->spaced.items, text.length + 1};
     }
-    return s->on_text(s->context, text);
+    return s->on_text(s->text_context, text);
 }
 
 /* Cut out one pass's tokens, and give the text between them to the next pass. */
@@ -54,7 +54,7 @@ static bpe_status visit_segments(segmenter *s, span text, int pass_number) {
         for (character c; flags & LSTRIP && (c = character_before(done, start)).bits & SPACE;) start -= c.size;
         if (flags & RSTRIP) p = skip(p, end, SPACE);
         TRY(visit_segments(s, (span){done, (size_t)(start - done)}, pass_number + 1));
-        TRY(s->on_token(s->context, id));
+        TRY(s->on_token(s->token_context, id));
         done = p;
     }
     return visit_segments(s, (span){done, (size_t)(end - done)}, pass_number + 1);

@@ -17,6 +17,7 @@ static void advise_table(void *address, size_t size) {
 #include "cuts.c"
 #include "count.c"
 #include "train.c"
+#include "dropout.c"
 
 /* Raise the exception for a status, and return NULL. */
 static PyObject *fail(bpe_status status, const char *detail) {
@@ -125,6 +126,8 @@ static bpe_encoder *take_encoder(handle *h, unsigned flags) {
     e->flags = flags;
     e->out.count = 0;
     e->watch = (watch){0};
+    e->segmenter.on_text = encode_segment;
+    e->segmenter.text_context = e;
     return e;
 }
 
@@ -219,14 +222,18 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
-                              uint64_t *ends) {
+                              double dropout, uint64_t first_seed, uint64_t *ends) {
     unsigned flags = e->flags;
+    dropper d = {e, (uint64_t)(dropout * 0x1p53), 0};
+    e->segmenter.on_text = dropout ? dropout_segment : encode_segment;
+    e->segmenter.text_context = dropout ? (void *)&d : e;
     for (size_t i = 0; i < count; i++) {
         e->flags = flags;
         if (i == 0 && flags & FIRST_CONTINUES) e->flags &= ~(unsigned)BPE_ADD_BOS;
         if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text = span_of(&texts[i]);
-        TRY(flags & AS_PIECES ? encode_piece(e, text)
+        if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
+        TRY(flags & AS_PIECES ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
             : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text) : encode_text(e, text, allowed));
         ends[i] = e->out.count;
     }
@@ -242,14 +249,16 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned flags;
     size_t count;
     Py_buffer *texts;
-    if (!PyArg_ParseTuple(args, "O&O!OIO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &poll) ||
+    double dropout;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(args, "O&O!OIdKO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &dropout, &seed, &poll) ||
         !to_allowed(h, mask, &allowed) || !(texts = view_texts(tuple, &count))) return NULL;
     uint64_t *ends = new_table(count, sizeof *ends);
     bpe_encoder *e = ends ? take_encoder(h, flags) : (bpe_encoder *)PyErr_NoMemory();
     if (e) {
         unlocked u;
         e->watch = unlock(&u, poll, NULL);
-        bpe_status status = encode_each(e, texts, count, allowed, ends);
+        bpe_status status = encode_each(e, texts, count, allowed, dropout, seed, ends);
         relock(&u);
         result = status == BPE_OK ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count), copy_out(ends, 8 * count))
                                   : fail_to_encode(e, status);

@@ -91,7 +91,7 @@ uint32_t bpe_pad_id(const bpe_tokenizer *tokenizer);
 uint32_t bpe_special_id(const bpe_tokenizer *tokenizer, const void *spelling, size_t length);
 
 // %% nbs/2_engine/02_base.ipynb cell 0 fence 2
-/* An encoder keeps a cache between calls, which grows with use to at most 64 MB. It gives the same ids as
+/* An encoder keeps a cache between calls, which grows with use to about 64 MB. It gives the same ids as
  * bpe_encode, and is much faster over many short texts. Free it before its tokenizer. */
 bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder);
 void bpe_encoder_free(bpe_encoder *encoder); /* NULL is allowed */

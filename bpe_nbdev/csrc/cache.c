@@ -36,11 +36,13 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
 // %% nbs/2_engine/12_cache.ipynb cell 2 fence 1
 #define INLINE_IDS 3
 #define MAX_CACHED_PIECE 256
-#define MAX_CACHE_BITS 19    /* 32 MB of buckets */
-#define MAX_SPILL (1 << 22)  /* 16 MB */
+#define MIN_CACHE_BITS 6
+#define MAX_CACHE_BITS 20   /* 32 MB of entries */
+#define MAX_SPILL (1 << 23) /* 32 MB */
+#define OVERRUN 16          /* ids are copied in fixed amounts, so every list has this many to spare */
 
 typedef struct {
-    piece_key key;
+    piece_key key;            /* all zero in a free slot */
     uint32_t ids[INLINE_IDS]; /* or, if spilled: where in the spill list, and how many ids */
     uint32_t count;           /* SPILLED, or up to INLINE_IDS */
 } cache_entry;
@@ -48,73 +50,77 @@ typedef struct {
 
 typedef struct {
     void *allocation;
-    cache_entry *entries; /* two to a bucket, aligned to 64 bytes */
+    cache_entry *entries; /* aligned, so that none lies across two lines */
     unsigned bits;
     size_t stored;
     id_list spill;
 } piece_cache;
 
-static inline cache_entry *bucket_of(const piece_cache *c, piece_key key) {
-    return c->entries + 2 * (key_hash(key) >> (64 - c->bits));
+static inline cache_entry *home_of(const piece_cache *c, piece_key key) {
+    return c->entries + (key_hash(key) >> (64 - c->bits));
 }
 
-static inline void push_entry(piece_cache *c, cache_entry entry) {
-    cache_entry *bucket = bucket_of(c, entry.key);
-    bucket[1] = bucket[0];
-    bucket[0] = entry;
+/* The entry with this key, or the free slot where it would go. */
+static inline cache_entry *find_entry(const piece_cache *c, piece_key key) {
+    cache_entry *entry = home_of(c, key), *end = c->entries + ((size_t)1 << c->bits);
+    while (entry->key.high && !same_key(entry->key, key))
+        if (++entry == end) entry = c->entries;
+    return entry;
+}
+
+/* Append the entry's ids to `out`, if it is this piece's. */
+static inline bool recall(const piece_cache *c, const cache_entry *entry, span piece, id_list *out) {
+    if (!entry->key.high) return false;
+    if (entry->count != SPILLED) {
+        memcpy(out->items + out->count, entry->ids, sizeof entry->ids);
+        out->count += entry->count;
+        return true;
+    }
+    const uint32_t *ids = c->spill.items + entry->ids[0];
+    size_t count = entry->ids[1];
+    if (piece.length > SHORT_PIECE && memcmp(ids + count, piece.data, piece.length)) return false;
+    for (size_t i = 0; i < count; i += OVERRUN) memcpy(out->items + out->count + i, ids + i, OVERRUN * sizeof *ids);
+    out->count += count;
+    return true;
 }
 
 // %% nbs/2_engine/12_cache.ipynb cell 2 fence 2
 static bpe_status resize_cache(piece_cache *c, unsigned bits) {
     piece_cache old = *c;
-    char *allocation = new_table(((size_t)1 << bits) + 1, 64);
+    char *allocation = new_table(((size_t)1 << bits) + 2, sizeof *c->entries);
     if (!allocation) return BPE_NO_MEMORY;
     c->allocation = allocation;
     c->entries = (cache_entry *)(void *)(allocation + (64 - (uintptr_t)allocation % 64) % 64);
     c->bits = bits;
-    for (size_t i = 0; old.entries && i < (size_t)2 << old.bits; i++)
-        if (old.entries[i ^ 1].key.high) push_entry(c, old.entries[i ^ 1]); /* the older of two goes in first */
+    for (size_t i = 0; old.entries && i < (size_t)1 << old.bits; i++)
+        if (old.entries[i].key.high) *find_entry(c, old.entries[i].key) = old.entries[i];
     free(old.allocation);
     return BPE_OK;
 }
 
-static bpe_status remember(piece_cache *c, piece_key key, span piece, const uint32_t *ids, size_t count) {
-    if (c->bits < MAX_CACHE_BITS && ++c->stored > (size_t)1 << (c->bits - 1)) TRY(resize_cache(c, c->bits + 2));
-    cache_entry entry = {key, {0}, (uint32_t)count};
-    size_t checked = piece.length > SHORT_PIECE ? piece.length : 0;
-    if (count <= INLINE_IDS && !checked) {
-        memcpy(entry.ids, ids, sizeof entry.ids); /* the id list always has room to spare */
-    } else {
-        if (c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) { /* full: start afresh */
-            memset(c->entries, 0, (size_t)64 << c->bits);
-            c->spill.count = 0;
-        }
-        TRY(id_list_reserve(&c->spill, count + checked / 4 + 17));
-        entry = (cache_entry){key, {(uint32_t)c->spill.count, (uint32_t)count, 0}, SPILLED};
-        memcpy(c->spill.items + c->spill.count, ids, count * sizeof *ids);
-        memcpy(c->spill.items + c->spill.count + count, piece.data, checked);
-        c->spill.count += count + (checked + 3) / 4;
+static bpe_status make_room(piece_cache *c) {
+    size_t slots = (size_t)1 << c->bits;
+    if (c->bits < MAX_CACHE_BITS && c->stored > slots / 2) TRY(resize_cache(c, c->bits + 2));
+    if (c->stored > (1 << MAX_CACHE_BITS) / 8 * 7 || c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) {
+        memset(c->entries, 0, sizeof *c->entries << c->bits);
+        c->stored = c->spill.count = 0;
     }
-    push_entry(c, entry);
-    return BPE_OK;
+    return id_list_reserve(&c->spill, 2 * MAX_CACHED_PIECE);
 }
 
-/* Append the piece's ids to `out` if they are known. Writes up to 16 ids too many. */
-static inline bool recall(piece_cache *c, piece_key key, span piece, id_list *out) {
-    cache_entry *bucket = bucket_of(c, key);
-    if (!same_key(bucket[0].key, key)) {
-        if (!same_key(bucket[1].key, key)) return false;
-        push_entry(c, bucket[1]); /* the two change places */
+static bpe_status remember(piece_cache *c, piece_key key, span piece, const uint32_t *ids, size_t count) {
+    TRY(make_room(c));
+    cache_entry *entry = find_entry(c, key); /* a long piece replaces another with the same hash */
+    size_t checked = piece.length > SHORT_PIECE ? piece.length : 0;
+    c->stored++;
+    if (count <= INLINE_IDS && !checked) {
+        *entry = (cache_entry){key, {0}, (uint32_t)count};
+        memcpy(entry->ids, ids, sizeof entry->ids);
+        return BPE_OK;
     }
-    if (bucket->count != SPILLED) {
-        memcpy(out->items + out->count, bucket->ids, sizeof bucket->ids);
-        out->count += bucket->count;
-        return true;
-    }
-    const uint32_t *ids = c->spill.items + bucket->ids[0];
-    size_t count = bucket->ids[1];
-    if (piece.length > SHORT_PIECE && memcmp(ids + count, piece.data, piece.length)) return false;
-    for (size_t i = 0; i < count; i += 16) memcpy(out->items + out->count + i, ids + i, 16 * sizeof *ids);
-    out->count += count;
-    return true;
+    *entry = (cache_entry){key, {(uint32_t)c->spill.count, (uint32_t)count, 0}, SPILLED};
+    memcpy(c->spill.items + c->spill.count, ids, count * sizeof *ids);
+    memcpy(c->spill.items + c->spill.count + count, piece.data, checked);
+    c->spill.count += count + (checked + 3) / 4;
+    return BPE_OK;
 }

@@ -1,7 +1,6 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/2_engine/13_encode.ipynb cell 0 fence 0
 #define HEAP_ONLY (1u << 16) /* a flag for tests: the plain road for every piece */
-#define OUT_SLACK 16         /* the cache copies ids without counting them first */
 
 struct bpe_encoder {
     const bpe_tokenizer *tokenizer;
@@ -66,8 +65,8 @@ static bpe_status drop_missing(bpe_encoder *e, span piece) {
     return BPE_OK;
 }
 
-/* *whole becomes false if bytes were dropped: a later call may not want that, so it must not be cached. */
-static bpe_status encode_new_piece(bpe_encoder *e, span piece, bool *whole) {
+/* *cacheable becomes false if bytes were dropped: a later call may not want that. */
+static bpe_status encode_new_piece(bpe_encoder *e, span piece, bool *cacheable) {
     const bpe_tokenizer *t = e->tokenizer;
     uint32_t id = t->model.switches & WHOLE_PIECES ? find_unmerged(t, piece) : BPE_NO_ID;
     if (id != BPE_NO_ID) {
@@ -76,45 +75,49 @@ static bpe_status encode_new_piece(bpe_encoder *e, span piece, bool *whole) {
     }
     if (t->lacks_bytes) {
         TRY(drop_missing(e, piece));
-        *whole = e->kept.count == piece.length;
+        *cacheable &= e->kept.count == piece.length;
         piece = (span){e->kept.items, e->kept.count};
     }
     return piece.length ? merge_piece(e, piece) : BPE_OK;
 }
 
 static NEVER_INLINE bpe_status encode_slowly(bpe_encoder *e, span piece, piece_key key, bool fragment) {
-    bool cached = piece.length <= MAX_CACHED_PIECE && !(e->flags & HEAP_ONLY);
-    if (cached && recall(&e->cache, key, piece, &e->out)) return BPE_OK;
+    bool cached = piece.length <= (fragment ? SHORT_PIECE : MAX_CACHED_PIECE) && !(e->flags & HEAP_ONLY);
+    if (cached && recall(&e->cache, find_entry(&e->cache, key), piece, &e->out)) return BPE_OK;
     size_t before = e->out.count;
     TRY(fragment ? merge_bytes(e, piece) : encode_new_piece(e, piece, &cached));
     return cached ? remember(&e->cache, key, piece, e->out.items + before, e->out.count - before) : BPE_OK;
 }
 
 // %% nbs/2_engine/13_encode.ipynb cell 0 fence 3
+#define LEAD 24
+
 static bpe_status encode_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count, bool fragments) {
     TRY(report_work(&e->watch, ends[count - 1] - start));
-    TRY(id_list_reserve(&e->out, ends[count - 1] - start + OUT_SLACK));
+    TRY(id_list_reserve(&e->out, ends[count - 1] - start + OVERRUN));
     piece_key keys[BATCH_ROOM];
     uint64_t mark = fragments && e->tokenizer->model.switches & WHOLE_PIECES ? FRAGMENT_KEY : 0;
     piece_cache cache = e->cache; /* a copy, which the compiler can keep in registers */
-    for (size_t i = 0, from = start; i < count; from = ends[i++]) {
-        piece_key key = key_of(text.data + from, ends[i] - from, text.data + text.length);
-        key.high |= mark;
-        keys[i] = key;
-        PREFETCH(bucket_of(&cache, key));
-    }
-    uint32_t *out = e->out.items + e->out.count;
-    uint32_t most = e->flags & HEAP_ONLY ? 0 : INLINE_IDS;
-    for (size_t i = 0; i < count; i++) {
-        const cache_entry *entry = bucket_of(&cache, keys[i]);
+    uint32_t *out = e->out.items + e->out.count, most = e->flags & HEAP_ONLY ? 0 : INLINE_IDS;
+    for (size_t ahead = 0, lead = smaller(LEAD, count), from = start; ahead < count + lead; ahead++) {
+        if (LIKELY(ahead < count)) {
+            piece_key key = key_of(text.data + from, ends[ahead] - from, text.data + text.length);
+            key.high |= mark;
+            keys[ahead] = key;
+            PREFETCH(home_of(&cache, key));
+            from = ends[ahead];
+        }
+        if (!LIKELY(ahead >= lead)) continue;
+        size_t i = ahead - lead;
+        const cache_entry *entry = home_of(&cache, keys[i]);
         if (LIKELY(same_key(entry->key, keys[i]) && entry->count <= most)) {
             memcpy(out, entry->ids, sizeof entry->ids);
             out += entry->count;
             continue;
         }
-        size_t from = i ? ends[i - 1] : start;
+        size_t first = i ? ends[i - 1] : start;
         e->out.count = (size_t)(out - e->out.items);
-        TRY(encode_slowly(e, (span){text.data + from, ends[i] - from}, keys[i], fragments));
+        TRY(encode_slowly(e, (span){text.data + first, ends[i] - first}, keys[i], fragments));
         out = e->out.items + e->out.count;
         cache = e->cache;
     }
@@ -178,12 +181,12 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
     if (encoder) *encoder = NULL;
     if (!tokenizer || !encoder) return BPE_BAD_ARGUMENT;
     bpe_encoder *e = calloc(1, sizeof *e);
-    if (!e || resize_cache(&e->cache, MAX_CACHE_BITS % 2 + 4) != BPE_OK) {
+    if (!e || resize_cache(&e->cache, MIN_CACHE_BITS) != BPE_OK) {
         free(e);
         return BPE_NO_MEMORY;
     }
     e->tokenizer = tokenizer;
-    e->segmenter = (segmenter){.tokenizer = tokenizer, .on_text = encode_segment, .on_token = emit_id, .context = e};
+    e->segmenter = (segmenter){tokenizer, NULL, encode_segment, emit_id, e, e, {0}};
     *encoder = e;
     return BPE_OK;
 }

@@ -87,9 +87,8 @@ static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t posi
     if (n->rank != NO_RANK) heap_push(&s->heap, (uint64_t)n->rank << 32 | position);
 }
 
-/* Append the piece's ids to `out`, which has room for one a byte. Every byte must have an id. */
-static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_scratch *s, watch *w, span piece,
-                                  id_list *out) {
+/* Make a node of each byte, and offer each pair. Every byte must have an id. */
+static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scratch *s, watch *w, span piece) {
     if (piece.length > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
     uint32_t length = (uint32_t)piece.length;
     s->heap.count = 0;
@@ -102,19 +101,36 @@ static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_
         offer(pairs, s, i);
         TRY(report_work(w, 1));
     }
+    return BPE_OK;
+}
+
+static inline bool is_stale(const heap_scratch *s, uint64_t entry) { return s->nodes.items[(uint32_t)entry].rank != entry >> 32; }
+
+static inline void merge_entry(const pair_table *pairs, heap_scratch *s, uint64_t entry) {
+    uint32_t position = (uint32_t)entry;
+    node *nodes = s->nodes.items, *left = &nodes[position], *right = &nodes[left->after];
+    left->id = find_pair(pairs, left->id, right->id)->result;
+    left->after = right->after;
+    right->rank = NO_RANK;
+    nodes[left->after].before = position;
+    offer(pairs, s, left->before);
+    offer(pairs, s, position);
+}
+
+/* Append the list's ids to `out`, which has room for one a byte. */
+static void collect_ids(const heap_scratch *s, id_list *out) {
+    const node *nodes = s->nodes.items;
+    for (uint32_t i = 1; nodes[i].id != BPE_NO_ID; i = nodes[i].after) out->items[out->count++] = nodes[i].id;
+}
+
+static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_scratch *s, watch *w, span piece,
+                                  id_list *out) {
+    TRY(start_heap(m, pairs, s, w, piece));
     while (s->heap.count) {
         TRY(report_work(w, 1));
         uint64_t entry = heap_pop(&s->heap);
-        uint32_t position = (uint32_t)entry, rank = (uint32_t)(entry >> 32);
-        node *left = &nodes[position], *right = &nodes[left->after];
-        if (left->rank != rank) continue; /* stale */
-        left->id = find_pair(pairs, left->id, right->id)->result;
-        left->after = right->after;
-        right->rank = NO_RANK;
-        nodes[left->after].before = position;
-        offer(pairs, s, left->before);
-        offer(pairs, s, position);
+        if (!is_stale(s, entry)) merge_entry(pairs, s, entry);
     }
-    for (uint32_t i = 1; i <= length; i = nodes[i].after) out->items[out->count++] = nodes[i].id;
+    collect_ids(s, out);
     return BPE_OK;
 }

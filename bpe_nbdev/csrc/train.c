@@ -1,8 +1,7 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/2_engine/17_train.ipynb cell 2 fence 0
-#define SEPARATOR UINT32_MAX /* also written where a token no longer starts */
 #define MAX_CELLS INT32_MAX  /* there are two positions a cell, numbered in 32 bits */
-#define LOOK_AHEAD 16
+#define LOOK_AHEAD 32
 
 typedef enum { BY_ID, BY_FIRST, BY_BYTES } tie_rule;
 
@@ -22,7 +21,7 @@ DEFINE_LIST(candidate_list, candidate)
 
 typedef struct { uint32_t start, length, width; } trained_token; /* its bytes in `spellings`; its cells */
 typedef struct { uint64_t count; uint32_t size, next; } tally;
-typedef struct { uint32_t position, neighbours[2]; } site; /* a token with the ids on its left and right */
+typedef struct { uint32_t position, cell, neighbours[2]; } site; /* a token with the ids on its left and right */
 DEFINE_LIST(site_list, site)
 
 typedef struct {
@@ -31,8 +30,9 @@ typedef struct {
     watch *watch;
     uint32_t *cells, *positions;
     uint32_t cell_count, positions_used;
-    uint32_t *piece_of; /* by cell; NULL when every piece occurs once */
-    const uint64_t *piece_counts;
+    unsigned id_bits;
+    uint32_t separator; /* all the id bits: no token's id, and so also the mask for them */
+    u64_list heavy;     /* first cell, count, first cell, count, ...: the pieces whose counts do not fit */
     trained_token *tokens;
     byte_list spellings;
     candidate_list heap;
@@ -44,8 +44,19 @@ typedef struct {
     uint8_t missing_byte;
 } trainer;
 
-static inline uint64_t weight_at(const trainer *t, uint32_t position) {
-    return t->piece_of ? t->piece_counts[t->piece_of[position]] : 1;
+static NEVER_INLINE uint64_t heavy_weight(const trainer *t, uint32_t position) {
+    size_t low = 0, high = t->heavy.count / 2;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        if (t->heavy.items[2 * middle] <= position) low = middle;
+        else high = middle;
+    }
+    return t->heavy.items[2 * low + 1];
+}
+
+/* The count of the piece that holds this cell. A count of 0 in the cell means that it did not fit. */
+static inline uint64_t weight_of(const trainer *t, uint32_t cell, uint32_t position) {
+    return LIKELY(cell >> t->id_bits) ? cell >> t->id_bits : heavy_weight(t, position);
 }
 
 // %% nbs/2_engine/17_train.ipynb cell 2 fence 1
@@ -86,35 +97,37 @@ static candidate pop_candidate(trainer *t) {
 // %% nbs/2_engine/17_train.ipynb cell 3 fence 0
 enum { LEFT, RIGHT };
 
+static inline void consider(trainer *t, candidate c) {
+    if (c.left != t->separator && c.right != t->separator && c.count >= t->options.min_frequency &&
+        (uint64_t)t->tokens[c.left].length + t->tokens[c.right].length <= t->options.max_token_bytes)
+        push_candidate(t, c);
+}
+
 /* List the pairs of `token` with its neighbours on one side, from positions[*next] on, and advance *next. */
-static bpe_status add_pairs(trainer *t, uint32_t token, int side, uint32_t *next) {
+static ALWAYS_INLINE bpe_status add_pairs(trainer *t, uint32_t token, int side, uint32_t *next) {
     const site *sites = t->sites.items;
     size_t site_count = t->sites.count, distinct = 0;
+    tally *tallies = t->tallies;
+    uint32_t *tallied = t->tallied, *positions = t->positions;
     for (size_t i = 0; i < site_count; i++) {
-        uint32_t other = sites[i].neighbours[side];
-        if (other == SEPARATOR) continue;
-        if (!t->tallies[other].size++) t->tallied[distinct++] = other;
-        t->tallies[other].count += weight_at(t, sites[i].position);
+        uint32_t other = tallied[distinct] = sites[i].neighbours[side];
+        distinct += !tallies[other].size++;
+        tallies[other].count += weight_of(t, sites[i].cell, sites[i].position);
     }
     for (size_t i = 0; i < distinct; i++) {
-        tally *tally = &t->tallies[t->tallied[i]];
-        uint64_t length = (uint64_t)t->tokens[token].length + t->tokens[t->tallied[i]].length;
-        if (tally->count < t->options.min_frequency || length > t->options.max_token_bytes) tally->size = 0;
-        tally->next = *next;
-        *next += tally->size;
+        tallies[tallied[i]].next = *next;
+        *next += tallies[tallied[i]].size;
     }
     for (size_t i = 0; i < site_count; i++) {
         uint32_t other = sites[i].neighbours[side];
-        if (other != SEPARATOR && t->tallies[other].size)
-            t->positions[t->tallies[other].next++] = sites[i].position - (side == LEFT ? t->tokens[other].width : 0);
+        positions[tallies[other].next++] = sites[i].position - (side == LEFT ? t->tokens[other].width : 0);
     }
     TRY(candidate_list_reserve(&t->heap, distinct));
     for (size_t i = 0; i < distinct; i++) {
-        uint32_t other = t->tallied[i];
-        tally done = t->tallies[other];
-        t->tallies[other] = (tally){0};
-        uint32_t left = side == LEFT ? other : token, right = side == LEFT ? token : other;
-        if (done.size) push_candidate(t, (candidate){done.count, left, right, done.next - done.size, done.size});
+        uint32_t other = tallied[i], left = side == LEFT ? other : token, right = side == LEFT ? token : other;
+        tally done = tallies[other];
+        tallies[other] = (tally){0};
+        consider(t, (candidate){done.count, left, right, done.next - done.size, done.size});
     }
     return report_work(t->watch, site_count);
 }
@@ -122,42 +135,40 @@ static bpe_status add_pairs(trainer *t, uint32_t token, int side, uint32_t *next
 // %% nbs/2_engine/17_train.ipynb cell 3 fence 1
 /* Drop the stale positions from the pair's list, and make its count exact. */
 static void recount(const trainer *t, candidate *c) {
-    uint32_t *list = t->positions + c->first, width = t->tokens[c->left].width, size = 0;
-    const uint32_t *cells = t->cells;
-    for (uint32_t i = 0; i < c->size; i++) {
-        PREFETCH(&cells[list[i + LOOK_AHEAD]]); /* the array has room for this past its last list */
-        uint32_t position = list[size] = list[i];
-        size += (cells[position] == c->left) & (cells[position + width] == c->right);
+    const candidate old = *c;
+    const uint32_t *cells = t->cells, width = t->tokens[old.left].width, id_mask = t->separator;
+    uint32_t *list = t->positions + old.first, size = 0;
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < old.size && i < LOOK_AHEAD; i++) PREFETCH(&cells[list[i]]);
+    for (uint32_t i = 0; i < old.size; i++) {
+        if (i + LOOK_AHEAD < old.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]);
+        uint32_t position = list[size] = list[i], cell = cells[position];
+        bool live = !(((cell ^ old.left) | (cells[position + width] ^ old.right)) & id_mask);
+        size += live;
+        count += live * weight_of(t, cell, position);
     }
-    if (size == c->size) return;
-    c->count = c->size = size;
-    if (!t->piece_of) return;
-    c->count = 0;
-    for (uint32_t i = 0; i < size; i++) {
-        PREFETCH(&t->piece_of[list[i + LOOK_AHEAD]]);
-        c->count += weight_at(t, list[i]);
-    }
+    c->size = size;
+    c->count = count;
 }
 
 // %% nbs/2_engine/17_train.ipynb cell 3 fence 2
 static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     uint32_t *cells = t->cells, left_width = t->tokens[c.left].width, width = t->tokens[token].width;
-    const uint32_t *list = t->positions + c.first;
+    const uint32_t *list = t->positions + c.first, separator = t->separator;
     t->sites.count = 0;
     TRY(site_list_reserve(&t->sites, c.size));
     site *next = t->sites.items;
     for (uint32_t i = 0; i < c.size; i++) {
-        PREFETCH(&cells[list[i + LOOK_AHEAD]]);
-        if (t->piece_of) PREFETCH(&t->piece_of[list[i + LOOK_AHEAD]]);
-        uint32_t position = list[i], before = cells[position - 1];
-        if (cells[position] != c.left) continue; /* in a run, the merge before used it up */
-        cells[position + left_width] = SEPARATOR;
-        cells[position] = cells[position + width - 1] = token;
+        if (i + LOOK_AHEAD < c.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]);
+        uint32_t position = list[i], cell = cells[position], before = cells[position - 1] & separator;
+        if ((cell & separator) != c.left) continue;   /* in a run, the merge before used it up */
+        cells[position + left_width] |= separator; /* no token starts there any more */
+        cells[position] = cells[position + width - 1] = (cell & ~separator) | token;
         if (before == token) { /* two new tokens touch: that is one pair, and the first of them lists it */
             next[-1].neighbours[RIGHT] = token;
-            before = SEPARATOR;
+            before = separator;
         }
-        *next++ = (site){position, {before, cells[position + width]}};
+        *next++ = (site){position, cell, {before, cells[position + width] & separator}};
     }
     t->sites.count = (size_t)(next - t->sites.items);
     TRY(add_pairs(t, token, RIGHT, &c.first));
@@ -200,7 +211,7 @@ static bpe_status learn(trainer *t) {
 // %% nbs/2_engine/17_train.ipynb cell 4 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
-    t->cells[t->cell_count++] = SEPARATOR;
+    t->cells[t->cell_count++] = t->separator;
     for (size_t index = 0; index < pieces.count; index++) {
         span piece = piece_at(pieces.data, pieces.ends, index);
         uint32_t *cells = t->cells + t->cell_count;
@@ -214,32 +225,40 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
         }
         TRY(report_work(t->watch, piece.length));
         if (count < 2) continue;
-        cells[count] = SEPARATOR;
-        for (size_t i = 0; t->piece_of && i < count; i++) t->piece_of[t->cell_count + i] = (uint32_t)index;
+        cells[count] = t->separator;
+        if (pieces.counts[index] <= UINT32_MAX >> t->id_bits) {
+            for (size_t i = 0; i < count; i++) cells[i] |= (uint32_t)pieces.counts[index] << t->id_bits;
+        } else {
+            TRY(u64_list_reserve(&t->heavy, 2));
+            t->heavy.items[t->heavy.count++] = t->cell_count;
+            t->heavy.items[t->heavy.count++] = pieces.counts[index];
+        }
         t->cell_count += (uint32_t)count + 1;
     }
     return BPE_OK;
 }
 
-/* Sort the positions by their id, and then each id's by its right-hand neighbour. */
+/* Sort the positions by their id, and then each id's by its right-hand neighbour. The neighbours travel with them, in
+ * the half of the positions array that is still free, so the cells are read only in order. */
 static bpe_status add_first_pairs(trainer *t, uint32_t *starts) {
-    for (uint32_t p = 0; p < t->cell_count; p++)
-        if (t->cells[p] != SEPARATOR) starts[t->cells[p]]++;
-    uint32_t id_count = t->base->model.vocab_size;
+    const uint32_t *cells = t->cells, id_mask = t->separator, id_count = t->base->model.vocab_size;
+    for (uint32_t p = 0; p < t->cell_count; p++) starts[smaller(cells[p] & id_mask, id_count)]++; /* separators last */
     for (uint32_t id = 1; id <= id_count; id++) starts[id] += starts[id - 1];
+    uint32_t *following = t->positions + t->cell_count, right = t->separator;
     for (uint32_t p = t->cell_count; p--;) {
-        if (t->cells[p] != SEPARATOR) t->positions[--starts[t->cells[p]]] = p;
+        uint32_t slot = --starts[smaller(cells[p] & id_mask, id_count)];
+        t->positions[slot] = p;
+        following[slot] = (cells[p] & ~id_mask) | right;
+        right = cells[p] & id_mask;
         if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
     }
     for (uint32_t id = 0; id < id_count; id++) {
-        const uint32_t *list = t->positions + starts[id];
+        const uint32_t *list = t->positions + starts[id], *next = following + starts[id];
         size_t size = starts[id + 1] - starts[id];
         t->sites.count = 0;
         TRY(site_list_reserve(&t->sites, size));
-        for (size_t i = 0; i < size; i++) {
-            PREFETCH(&t->cells[list[i + LOOK_AHEAD]]);
-            t->sites.items[i] = (site){list[i], {SEPARATOR, t->cells[list[i] + 1]}};
-        }
+        for (size_t i = 0; i < size; i++)
+            t->sites.items[i] = (site){list[i], next[i], {t->separator, next[i] & id_mask}};
         t->sites.count = size;
         TRY(add_pairs(t, id, RIGHT, &t->positions_used));
     }
@@ -248,21 +267,20 @@ static bpe_status add_first_pairs(trainer *t, uint32_t *starts) {
 
 static bpe_status allocate(trainer *t, piece_list pieces) {
     uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1, total = 0;
-    if (cells > MAX_CELLS - LOOK_AHEAD) return BPE_OVER_LIMIT;
-    bool weighted = false;
+    if (cells > MAX_CELLS) return BPE_OVER_LIMIT;
     for (size_t i = 0; i < pieces.count; i++) { /* no pair's count may overflow */
         uint64_t length = piece_at(pieces.data, pieces.ends, i).length;
         if (pieces.counts[i] > (UINT64_MAX - total) / length) return BPE_OVER_LIMIT;
         total += pieces.counts[i] * length;
-        weighted |= pieces.counts[i] != 1;
     }
     const model *m = &t->base->model;
     t->options.merge_count = smaller(t->options.merge_count, smaller((size_t)cells, MAX_IDS - m->vocab_size));
-    size_t ids = m->vocab_size + t->options.merge_count;
-    t->piece_counts = pieces.counts;
-    if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells + LOOK_AHEAD, 8)) ||
-        (weighted && !(t->piece_of = new_table((size_t)cells, 4))) || !(t->tokens = new_table(ids, sizeof *t->tokens)) ||
-        !(t->tallies = new_table(ids, sizeof *t->tallies)) || !(t->tallied = new_table(ids, 4)))
+    t->id_bits = bits_for(m->vocab_size + t->options.merge_count + 1);
+    size_t ids = (size_t)1 << t->id_bits;
+    t->separator = (uint32_t)ids - 1;
+    if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells, 8)) ||
+        !(t->tokens = new_table(ids, sizeof *t->tokens)) || !(t->tallies = new_table(ids, sizeof *t->tallies)) ||
+        !(t->tallied = new_table(ids + 1, 4)))
         return BPE_NO_MEMORY;
     TRY(byte_list_reserve(&t->spellings, m->sections[TOKEN_DATA].length));
     memcpy(t->spellings.items, m->sections[TOKEN_DATA].data, t->spellings.count = m->sections[TOKEN_DATA].length);
@@ -287,7 +305,7 @@ static bpe_status train(trainer *t, piece_list pieces) {
     bpe_encoder_free(e);
     if (status == BPE_OK) status = add_first_pairs(t, starts);
     if (status == BPE_OK) status = learn(t);
-    void *owned[] = {starts, t->cells, t->positions, t->piece_of, t->tokens, t->spellings.items, t->heap.items,
+    void *owned[] = {starts, t->cells, t->positions, t->heavy.items, t->tokens, t->spellings.items, t->heap.items,
                      t->sites.items, t->tallies, t->tallied};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     return status;

@@ -1,0 +1,68 @@
+"""The texts and tokenizers that the benchmarks use, made once and kept in .cache/bench."""
+
+import os
+import random
+import string
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = ROOT / ".cache" / "bench"
+RANK_FILES = ROOT.parent / "shared" / "data" / "openai-ranks"
+SEPARATOR = b"<|endoftext|>"
+MB = 1_000_000
+WORST_CASES = {"letter": "a", "spaces": " ", "digits": string.digits, "random": string.ascii_lowercase}
+
+
+@dataclass(frozen=True)
+class Task:
+    """One piece of work, which each contestant does in its own way."""
+
+    kind: str
+    text: str = "mixed"
+    size: int | None = None  # take only so many bytes from the start
+    tokenizer: str = "gpt2"
+    vocab_size: int = 0
+    threads: int = 1
+    warm: bool = False
+
+    @property
+    def text_path(self) -> Path:
+        return CACHE / "text" / f"{self.text}{f'-{self.size}' if self.size else ''}.txt"
+
+    @property
+    def folder(self) -> Path:
+        """Holds the tokenizer in every form: native, Hugging Face, tiktoken and compiled C."""
+        return CACHE / self.tokenizer
+
+
+def prepare_text(task: Task) -> None:
+    if not (CACHE / "text" / "MANIFEST.txt").exists():
+        import make_corpus
+
+        make_corpus.main(CACHE / "text")
+    if task.text_path.exists():
+        return
+    if task.text in WORST_CASES:
+        text = "".join(random.Random(0).choices(WORST_CASES[task.text], k=task.size))
+    else:
+        text = Task("", task.text).text_path.read_bytes()[: task.size].decode(errors="ignore")
+    task.text_path.write_bytes(text.encode())
+
+
+def prepare_tokenizer(task: Task) -> None:
+    from bpe_nbdev import Tokenizer, train_bpe
+
+    if task.tokenizer == "gpt2":
+        tok = Tokenizer.from_pretrained("openai-community/gpt2")
+    elif task.tokenizer == "unsplit":  # trained on text that the benchmark does not then encode
+        tok = Tokenizer.from_merges(train_bpe(Task("").text_path.read_bytes()[-MB:], 2048))
+    else:
+        tok = Tokenizer.load(RANK_FILES / f"{task.tokenizer}_base.tiktoken")
+    for format, path in {"hf": task.folder, "c": task.folder, "tiktoken": task.folder / "ranks.tiktoken"}.items():
+        tok.export(path, format, overwrite=True)
+    sources = [ROOT / "benchmarks" / "exported.c", "bpe.c"]
+    subprocess.run(
+        [os.environ.get("CC", "gcc"), "-std=c11", "-O2", "-I.", *sources, "-o", "timed"], cwd=task.folder, check=True
+    )

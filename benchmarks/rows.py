@@ -1,0 +1,78 @@
+"""What is measured, against whom, and what is aimed at."""
+
+from dataclasses import dataclass, replace
+
+from inputs import MB, WORST_CASES, Task
+
+
+@dataclass(frozen=True)
+class Row:
+    """Our speed on a task, as a ratio to the best of the peers."""
+
+    name: str
+    title: str
+    task: Task
+    peers: tuple[str, ...]
+    required: float
+    aim: float
+    no_more_memory: bool = False
+    beside: tuple[str, ...] = ()  # also run and compared for equal output, but outside the ratio
+
+
+ENCODERS = ("gigatoken", "fastokens", "tokenizers")
+TRAIN_UNSPLIT = Task("train-unsplit", size=10 * MB, vocab_size=8192, threads=2)
+TRAIN_SPLIT = Task("train-split", vocab_size=32768, threads=2)
+UNSPLIT = Task("encode-text", size=MB, tokenizer="unsplit")
+DOCUMENTS = Task("encode-documents")
+DECODE = Task("decode", size=10 * MB)
+
+
+def on_threads(name: str, title: str, task: Task, required: float, aim: float) -> list[Row]:
+    beside = () if task.warm else ("exported C",)
+    return [
+        Row(f"{name}-1", f"{title}, 1 thread", task, ENCODERS, required, aim, beside=beside),
+        Row(f"{name}-2", f"{title}, 2 threads", replace(task, threads=2), ENCODERS, required, aim),
+    ]
+
+
+ROWS = [
+    Row("train-unsplit", "Train unsplit, 10 MB, 8,192 ids", TRAIN_UNSPLIT, ("rustbpe",), 40, 100, True),
+    Row("train-split", "Train GPT-2 split, 32,768 ids, 2 threads", TRAIN_SPLIT, ("gigabpe",), 3, 5, True, ("rustbpe",)),
+    Row(
+        "unsplit", "Encode unsplit, 1 MB, 2,048 ids, 1 thread", UNSPLIT, ("tokenizers",), 4, 10, beside=("exported C",)
+    ),
+    *on_threads("gpt2", "Encode, GPT-2", DOCUMENTS, 1.25, 2),
+    *on_threads("english", "Encode English, GPT-2", replace(DOCUMENTS, text="english"), 1, 2),
+    *on_threads("code", "Encode code, GPT-2", replace(DOCUMENTS, text="code"), 1, 2),
+    *on_threads("multilingual", "Encode multilingual, GPT-2", replace(DOCUMENTS, text="multilingual"), 1, 2),
+    *on_threads("cl100k", "Encode, cl100k", replace(DOCUMENTS, tokenizer="cl100k"), 1, 2),
+    *on_threads("o200k", "Encode, o200k", replace(DOCUMENTS, tokenizer="o200k"), 1, 2),
+    *on_threads("warm", "Encode again, warm, GPT-2", replace(DOCUMENTS, warm=True), 1, 1.5),
+    Row("short", "50 bytes to a list", Task("encode-short", "english", 200_000), ("splintr",), 1, 1.5),
+    Row("decode", "Decode a list to str, 10 MB", DECODE, ("tiktoken", "gigatoken"), 1.5, 3),
+    Row("load", "Load GPT-2 and encode one word", Task("load"), ("tiktoken",), 3, 10),
+    *(
+        Row(f"worst-{text}", f"1 MB of {title}", Task("encode-text", text, MB), ("tokenizers",), 1, 3)
+        for text, title in zip(WORST_CASES, ["one letter", "spaces", "digits", "random letters"], strict=True)
+    ),
+]
+
+
+def tenfold(task: Task, size: int) -> tuple[Task, Task]:
+    return replace(task, size=size), replace(task, size=10 * size)
+
+
+LONG_TEXT, TENTH = Task("encode-text"), 9_800_000
+GROWTH = {
+    "Train unsplit, 1 to 10 MB": tenfold(TRAIN_UNSPLIT, MB),
+    "Train GPT-2 split, 9.8 to 98 MB": tenfold(TRAIN_SPLIT, TENTH),
+    "Encode unsplit, 1 to 10 MB": tenfold(UNSPLIT, MB),
+    "Encode GPT-2, 9.8 to 98 MB": tenfold(LONG_TEXT, TENTH),
+    "Decode, 9.8 to 98 MB": tenfold(DECODE, TENTH),
+    **{f"Encode worst case '{text}', 1 to 10 MB": tenfold(replace(LONG_TEXT, text=text), MB) for text in WORST_CASES},
+    **{
+        f"Train worst case '{text}', 1 to 10 MB": tenfold(replace(TRAIN_UNSPLIT, text=text), MB) for text in WORST_CASES
+    },
+    "Encode one long text, GPT-2, 1 to 2 threads": (LONG_TEXT, replace(LONG_TEXT, threads=2)),
+    "Encode one long text, unsplit, 1 to 2 threads": tuple(replace(UNSPLIT, size=None, threads=n) for n in (1, 2)),
+}

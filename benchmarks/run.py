@@ -1,0 +1,116 @@
+"""Measure speed as a ratio to peers. Run it through `make bench`, with nothing else running.
+
+Each contestant runs in a fresh process, pinned to its cores. They take turns, round after round, and their outputs
+must be equal. A ratio is the best peer's median time over ours; its spread is the range of the rounds' own ratios.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from inputs import RANK_FILES, Task, prepare_text, prepare_tokenizer
+from rows import GROWTH, ROWS, Row
+
+HERE = Path(__file__).resolve().parent
+prepared: set[str] = set()
+
+
+def measure(task: Task, name: str) -> dict[str, Any]:
+    prepare_text(task)
+    if not task.kind.startswith("train") and task.tokenizer not in prepared:
+        prepare_tokenizer(task)
+        prepared.add(task.tokenizer)
+    command = [sys.executable, HERE / "contestants.py", json.dumps(asdict(task)), name]
+    return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+
+def summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    peaks = [run["megabytes"] for run in runs]
+    return {
+        "seconds": median(run["seconds"] for run in runs),
+        "megabytes": None if None in peaks else round(max(peaks)),
+    }
+
+
+def run_row(row: Row, rounds: int) -> dict[str, Any]:
+    names = ["ours", *row.peers, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "encode-short"))]
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    for round_number in range(rounds):
+        for name in names:
+            if round_number == 0 or name not in row.beside or name == "exported C":  # an oracle need run only once
+                runs[name].append(measure(row.task, name))
+                if runs[name][-1]["digest"] not in (None, runs["ours"][0]["digest"]):
+                    sys.exit(f"{row.name}: the output of {name} differs from ours")
+    times = {name: summary(runs[name]) for name in names}
+    best = min(row.peers, key=lambda name: times[name]["seconds"])
+    ratio = times[best]["seconds"] / times["ours"]["seconds"]
+    ratios = [peer["seconds"] / ours["seconds"] for peer, ours in zip(runs[best], runs["ours"], strict=True)]
+    fits = not row.no_more_memory or times["ours"]["megabytes"] <= times[best]["megabytes"]
+    verdict = "short of required" if ratio < row.required or not fits else "aim" if ratio >= row.aim else "required"
+    print(f"{row.title}: {ratio:.2f}x {best} ({min(ratios):.2f} to {max(ratios):.2f})", end="; ")
+    print(f"required {row.required}x, aim {row.aim}x: {verdict}")
+    for name, result in times.items():
+        print(
+            f"    {name:12}{result['seconds'] * 1000:11.2f} ms",
+            f"{result['megabytes']:6} MB" if result["megabytes"] else "",
+        )
+    facts = {"title": row.title, "required": row.required, "aim": row.aim, "verdict": verdict, "peer": best}
+    return facts | {"ratio": ratio, "spread": [min(ratios), max(ratios)], "times": times}
+
+
+def run_growth(title: str, tasks: tuple[Task, ...], rounds: int) -> dict[str, Any]:
+    runs = [[measure(task, "ours") for task in tasks] for _ in range(rounds)]
+    before, after = (summary(list(column)) for column in zip(*runs, strict=True))
+    print(f"{title}: time x{after['seconds'] / before['seconds']:.2f}", end=", ")
+    print(
+        f"{before['seconds'] * 1000:.1f} to {after['seconds'] * 1000:.1f} ms,",
+        f"{before['megabytes']} to {after['megabytes']} MB",
+    )
+    return {"title": title, "before": before, "after": after}
+
+
+def setting(rounds: int) -> dict[str, Any]:
+    peers = re.findall(r"(?m)^([\w-]+)==", (HERE / "requirements.txt").read_text())
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    return {
+        "rounds": rounds,
+        "processor": f"{processor[0]}, {len(os.sched_getaffinity(0))} cores",
+        "python": f"{platform.python_version()} ({platform.python_compiler()})",
+        "versions": {name: version(name) for name in ["bpe_nbdev", "numpy", *peers]},
+    }
+
+
+def main() -> None:
+    names = [row.name for row in ROWS] + ["growth"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "rows", nargs="*", help=f"some of: {' '.join(names)}; by default all, and the results are saved"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(names):
+        parser.error(f"unknown rows {sorted(unknown)}: choose among {' '.join(names)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    chosen, results = options.rows or names, {"setting": setting(options.rounds), "rows": [], "growth": []}
+    for row in (row for row in ROWS if row.name in chosen):
+        if row.task.tokenizer in ("cl100k", "o200k") and not RANK_FILES.is_dir():
+            print(f"{row.title}: not measured, as OpenAI's rank files are not in ../shared/data/openai-ranks")
+        else:
+            results["rows"].append(run_row(row, options.rounds))
+    if "growth" in chosen:
+        results["growth"] = [run_growth(title, tasks, options.rounds) for title, tasks in GROWTH.items()]
+    if not options.rows:
+        (HERE / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/1_algorithm/10_dropout.ipynb cell 7 fence 0
+typedef struct {
+    bpe_encoder *encoder;
+    uint64_t threshold; /* the probability, times 2^53 */
+    uint64_t state;
+} dropper;
+
+static inline uint64_t scrambled(uint64_t x) {
+    x = (x ^ x >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    x = (x ^ x >> 27) * UINT64_C(0x94D049BB133111EB);
+    return x ^ x >> 31;
+}
+
+static inline bool dropped(dropper *d) {
+    uint64_t random = scrambled(d->state + 1);
+    d->state += GOLDEN;
+    return random >> 11 < d->threshold;
+}
+
+static bpe_status merge_with_dropout(dropper *d, span piece) {
+    bpe_encoder *e = d->encoder;
+    heap_scratch *s = &e->scratch;
+    TRY(start_heap(&e->tokenizer->model, &e->tokenizer->pairs, s, &e->watch, piece));
+    uint64_t *end = s->heap.items + s->heap.capacity, *waiting = end; /* the far end of the heap's own room */
+    while (s->heap.count) {
+        TRY(report_work(&e->watch, 1));
+        uint64_t entry = heap_pop(&s->heap);
+        if (is_stale(s, entry)) continue;
+        if (dropped(d)) {
+            *--waiting = entry;
+            continue;
+        }
+        while (waiting < end) heap_push(&s->heap, *waiting++);
+        merge_entry(&e->tokenizer->pairs, s, entry);
+    }
+    collect_ids(s, &e->out);
+    return BPE_OK;
+}
+
+// %% nbs/1_algorithm/10_dropout.ipynb cell 7 fence 1
+#define LONGEST_WORD 64
+
+static bpe_status dropout_piece(dropper *d, span piece) {
+    bpe_encoder *e = d->encoder;
+    if (e->tokenizer->lacks_bytes) {
+        TRY(drop_missing(e, piece));
+        piece = (span){e->kept.items, e->kept.count};
+    }
+    TRY(id_list_reserve(&e->out, piece.length));
+    for (size_t start = 0, end = 1; end <= piece.length; end++) {
+        if (end < piece.length &&
+            (piece.length <= LONGEST_WORD || crossable(&e->tokenizer->pairs, piece.data[end - 1], piece.data[end]))) continue;
+        TRY(merge_with_dropout(d, (span){piece.data + start, end - start}));
+        start = end;
+    }
+    return BPE_OK;
+}
+
+static bpe_status dropout_segment(void *context, span text) {
+    dropper *d = context;
+    for (const uint8_t *p = text.data, *end = p + text.length, *next; p < end; p = next) {
+        next = piece_end(p, end, d->encoder->tokenizer->split);
+        TRY(dropout_piece(d, (span){p, (size_t)(next - p)}));
+    }
+    return BPE_OK;
+}

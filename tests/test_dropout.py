@@ -1,0 +1,58 @@
+import random
+from dataclasses import replace
+
+import pytest
+import regex
+from generators import NAMED_SPLITS, odd_model, random_text, trained_model
+
+from bpe_nbdev import Tokenizer, reference
+from bpe_nbdev.reference.dropout import coin_flips, merge_with_dropout, scrambled
+from bpe_nbdev.reference.pipeline import pieces_of
+
+
+def plain_dropout(model, text, probability, seed):
+    plain, flips, ids = reference.PlainTokenizer(model), coin_flips(probability, scrambled(seed)), []
+    joined = {(plain.tokens[left][-1], plain.tokens[right][0]) for left, right in plain.rules}
+    for piece in pieces_of(text, model) if text else []:
+        piece, start = bytes(byte for byte in piece if plain.byte_ids[byte] < model.vocab_size), 0
+        for end in range(1, len(piece) + 1):
+            if end == len(piece) or (len(piece) > 64 and tuple(piece[end - 1 : end + 1]) not in joined):
+                ids += merge_with_dropout([plain.byte_ids[byte] for byte in piece[start:end]], plain.rules, flips)
+                start = end
+    return ids
+
+
+@pytest.mark.parametrize("split", NAMED_SPLITS)
+def test_the_engine_equals_the_plain_version(split):
+    rng = random.Random(0)
+    for seed in range(15):
+        model, text, probability = replace(odd_model(seed, split), added=()), random_text(rng, 40), rng.random()
+        ids = Tokenizer(model).encode(text, dropout=probability, seed=seed, drop_missing=True)
+        assert ids == plain_dropout(model, text, probability, seed)
+
+
+@pytest.mark.parametrize("split", ["gpt2", "none", regex.compile(r"\w+")])
+def test_one_seed_gives_one_result_on_any_number_of_threads(split, monkeypatch):
+    monkeypatch.setattr("bpe_nbdev.tokenizer.JOB_BYTES", 500)
+    rng, tok = random.Random(1), Tokenizer(trained_model(0, split))
+    texts = [b"".join(tok.vocab[256:-3])] * 2 + [random_text(rng) for _ in range(100)]
+    one, two = (tok.encode_batch(texts, dropout=0.3, seed=5, threads=threads).tolist() for threads in (1, 2))
+    monkeypatch.undo()
+    assert one == two == tok.encode_batch(texts, dropout=0.3, seed=5).tolist()
+    assert one[0] == tok.encode(texts[0], dropout=0.3, seed=5) != one[1]
+    assert one != tok.encode_batch(texts, dropout=0.3, seed=6).tolist()
+    assert tok.encode_batch(texts, dropout=0.3).tolist() != tok.encode_batch(texts, dropout=0.3).tolist()
+    assert [tok.decode_bytes(ids) for ids in one] == texts
+    assert tok.encode(texts[0]) == reference.PlainTokenizer(tok.model).encode(texts[0])  # the cache was left alone
+
+
+@pytest.mark.parametrize("options", [{"dropout": -0.1}, {"dropout": float("nan")}, {"dropout": 0.1, "seed": -1}])
+def test_impossible_options(options):
+    with pytest.raises(ValueError, match="dropout|seed"):
+        Tokenizer.from_merges([]).encode("a", **options)
+
+
+def test_gpt2_hello(shared_data):
+    tok = Tokenizer.load(shared_data / "openai-ranks" / "r50k_base.tiktoken")
+    assert tok.encode("Hello", dropout=0.0, seed=1) == [15496]
+    assert [tok.token_bytes(i) for i in tok.encode("Hello", dropout=1.0)] == [b"H", b"e", b"l", b"l", b"o"]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 
-from .corpus import Bundle, CorpusLike, Part, bundles, parts, report_skipped, total_size
+from .corpus import Bundle, CorpusLike, Part, bundles, likely_text_size, parts, report_skipped, total_size
 from .engine import Engine, Pieces
 from .errors import warn
 from .jobs import Job, jobs
@@ -126,9 +126,9 @@ def tally_corpus(
     """Count the pieces that `engine` cuts the corpus into."""
     check_executor(executor)
     thread_count(threads)
-    size = total_size(corpus)
-    budget = Budget.of(max_memory, bool(engine.model.split), size)
-    with progress_bar("Counting", size, "B", progress) as advance:
+    has_split = bool(engine.model.split)
+    budget = Budget.of(max_memory, has_split, None if has_split else likely_text_size(corpus))
+    with progress_bar("Counting", total_size(corpus), "B", progress) as advance:
         if executor is None and not (budget and budget.may_drop):
             return _count_here(corpus, engine, budget, threads, advance)
         tally = add_within(_count_by_parts(corpus, engine, budget, threads, executor, advance), budget)

@@ -6,11 +6,12 @@
 __all__ = ['check_executor', 'skipped_in', 'map_parts', 'engine_from']
 
 # %% ../nbs/4_tokenizer/11_workers.ipynb #a7792e8b
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 from .corpus import Corpus, Part, total_size
 from .engine import Engine
@@ -38,13 +39,8 @@ def skipped_in(part: Part) -> Counter[str]:
     return part.skipped if isinstance(part, Corpus) else Counter()
 
 
-class _Task(NamedTuple):
-    function: Callable[[Part], Any]
-    part: Part
-
-
-def _run_task(task: _Task) -> tuple[Any, Counter[str], int]:
-    return task.function(task.part), skipped_in(task.part), total_size(task.part) or 0
+def _run_task(function: Callable[[Part], _Result], part: Part) -> tuple[_Result, Counter[str], int]:
+    return function(part), skipped_in(part), total_size(part) or 0
 
 
 def map_parts(
@@ -52,12 +48,12 @@ def map_parts(
 ) -> Iterator[tuple[_Result, Counter[str]]]:
     """Yield `function` of each part, in order, with what was skipped in it."""
 
-    def task(part: Part) -> _Task:
+    def task(part: Part) -> Callable[[], Any]:
         if isinstance(part, Corpus):
             part.__getstate__()  # refuses standard input now, where an executor's error would hide the reason
-        return _Task(function, part)
+        return partial(_run_task, function, part)  # Dask would look inside plain arguments
 
-    for result, skipped, size in map_on(executor, _run_task, map(task, parts), _tasks_ahead(executor)):
+    for result, skipped, size in map_on(executor, operator.call, map(task, parts), _tasks_ahead(executor)):
         advance(size)
         yield result, skipped
 

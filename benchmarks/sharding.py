@@ -34,9 +34,7 @@ def with_peak(function: Callable[..., float], *arguments: Any) -> tuple[float, f
 def train(text: Path, saved: Path, max_memory: str | None) -> float:
     warnings.simplefilter("ignore")
     start = time.perf_counter()
-    Tokenizer.train(
-        Corpus(text, separator=END), VOCAB_SIZE, special_tokens=[END], max_memory=max_memory
-    ).save(saved)
+    Tokenizer.train(Corpus(text, separator=END), VOCAB_SIZE, special_tokens=[END], max_memory=max_memory).save(saved)
     return time.perf_counter() - start
 
 

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Tokenizer', 'Batch', 'crosscheck', 'evaluate', 'compare', 'plot_compression', 'plot_comparison', 'train_bpe',
-           'build_ranks', 'encode', 'decode', 'BasicTokenizer', 'reference', 'Corpus', 'PieceCounts', 'tokenize',
-           'SimpleVocab', 'VocabConfig', 'CharTokenizer', 'OpTokenizer', 'OpConfig', 'TextTokenizer', 'as_tokenizer',
-           'end_of_text_id']
+           'build_ranks', 'encode', 'decode', 'BasicTokenizer', 'reference', 'Corpus', 'PieceCounts', 'write_shards',
+           'TokenDataset', 'WikiDataset', 'TokenizerBundle', 'tokenize', 'SimpleVocab', 'VocabConfig', 'CharTokenizer',
+           'OpTokenizer', 'OpConfig', 'TextTokenizer', 'as_tokenizer', 'end_of_text_id']
 
 # %% ../nbs/9_support/09_package.ipynb #3e1844ba
 # ruff: noqa: F401
@@ -16,6 +16,9 @@ from .checking import crosscheck
 from .classic import BasicTokenizer, encode, train_bpe
 from .corpus import Corpus
 from .counts import PieceCounts
+from .data.dataset import TokenDataset
+from .data.shards import write_shards
+from .data.wiki import TokenizerBundle, WikiDataset
 from .lexical.characters import CharTokenizer
 from .lexical.lexer import OpConfig
 from .lexical.operators import OpTokenizer
@@ -44,6 +47,10 @@ _all_ = [
     "reference",
     "Corpus",
     "PieceCounts",
+    "write_shards",
+    "TokenDataset",
+    "WikiDataset",
+    "TokenizerBundle",
     "tokenize",
     "SimpleVocab",
     "VocabConfig",

@@ -18,7 +18,7 @@ LAYERS = [
     "alignment",
     "research",
     "tokenizer",
-    "classic checking research.evaluation",
+    "classic checking data research.evaluation",
     "research.plots",
     "__init__",
     "cli",

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 import bpe_nbdev as package
-from . import commands, vocabularies
+from . import commands, data, vocabularies
 from ..display import printable
 
 # %% ../../nbs/8_manual/10_cli.ipynb #a22d63c9
@@ -23,6 +23,8 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=
 for _command in commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect:
     app.command()(_command)
 for _command in vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show:
+    app.command()(_command)
+for _command in data.count, data.shard:
     app.command()(_command)
 
 

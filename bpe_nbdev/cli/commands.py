@@ -18,6 +18,7 @@ from typer import Argument, Exit, Option
 
 from .. import encoding
 from ..checking import ENGINES, crosscheck
+from .data import MaxMemory, Scheduler, executor_at
 from bpe_nbdev.cli.options import (
     AsJson,
     MaxTokenBytes,
@@ -40,6 +41,7 @@ from ..jobs import JOB_BYTES
 from ..model import SPLIT_NAMES
 from ..progress import progress_bar
 from ..tokenizer import Tokenizer
+from ..training import DEFAULT_SPLIT
 
 # %% ../../nbs/8_manual/12_commands.ipynb #a5881447
 @reads_corpus
@@ -47,7 +49,9 @@ def train(
     corpus: Corpus,
     vocab_size: Annotated[int, Option(help="How many ids: 256 bytes, the merges and the special tokens.")],
     output: TokenizerOutput,
-    split: Annotated[str, Option(help=f"How text is cut before merging: {', '.join(SPLIT_NAMES)}.")] = "llama3",
+    split: Annotated[
+        str | None, Option(help=f"How text is cut: {', '.join(SPLIT_NAMES)}. By default llama3, or that of the counts.")
+    ] = None,
     special: Annotated[list[str] | None, Option(help="A special token. Repeat this for each.")] = None,
     bos_token: Annotated[str | None, Option(help="The special token that begins a text.")] = None,
     eos_token: Annotated[
@@ -58,16 +62,20 @@ def train(
     min_frequency: MinFrequency = 1,
     max_token_bytes: MaxTokenBytes = None,
     superword_after: Annotated[int | None, Option(help="Let merges cross words after this many ids.")] = None,
+    max_memory: MaxMemory = None,
+    scheduler: Scheduler = None,
     threads: Threads = None,
     progress: Progress = None,
 ) -> None:
-    """Train a tokenizer on a corpus."""
+    """Train a tokenizer on a corpus, or on files that count wrote."""
     check_tokenizer_output(output)
-    tok = Tokenizer.train(
-        corpus, vocab_size, split=split, special_tokens=special or (), bos_token=bos_token, eos_token=eos_token,
-        pad_token=pad_token, tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes,
-        superword_after=superword_after, threads=threads, progress=progress,
-    )  # fmt: skip
+    with executor_at(scheduler) as executor:
+        tok = Tokenizer.train(
+            corpus, vocab_size, split=DEFAULT_SPLIT if split is None else split, special_tokens=special or (),
+            bos_token=bos_token, eos_token=eos_token, pad_token=pad_token, tie_break=tie_break,
+            min_frequency=min_frequency, max_token_bytes=max_token_bytes, superword_after=superword_after,
+            max_memory=max_memory, threads=threads, executor=executor, progress=progress,
+        )  # fmt: skip
     tok.save(output)
     print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)
 

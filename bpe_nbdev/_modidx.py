@@ -1116,6 +1116,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                              'bpe_nbdev/research/evaluation.py'),
                                                'bpe_nbdev.research.evaluation._Meter.finish': ( '5_research/evaluation.html#_meter.finish',
                                                                                                 'bpe_nbdev/research/evaluation.py'),
+                                               'bpe_nbdev.research.evaluation._as_text': ( '5_research/evaluation.html#_as_text',
+                                                                                           'bpe_nbdev/research/evaluation.py'),
                                                'bpe_nbdev.research.evaluation._batches': ( '5_research/evaluation.html#_batches',
                                                                                            'bpe_nbdev/research/evaluation.py'),
                                                'bpe_nbdev.research.evaluation._check_named': ( '5_research/evaluation.html#_check_named',

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from bpe_nbdev import (
     BasicTokenizer,
     CharTokenizer,
+    OpTokenizer,
     SimpleVocab,
     Tokenizer,
     as_tokenizer,
@@ -47,7 +48,13 @@ def basic():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: Tokenizer.train(PROSE, 500), basic, lambda: CharTokenizer.build(PROSE), lambda: SimpleVocab.build(PROSE)],
+    [
+        lambda: Tokenizer.train(PROSE, 500),
+        basic,
+        lambda: CharTokenizer.build(PROSE),
+        lambda: SimpleVocab.build(PROSE),
+        lambda: OpTokenizer.build(PROSE[:2], mode="text"),
+    ],
 )
 def test_measures_equal_plain_counting(make, monkeypatch):
     monkeypatch.setattr(evaluation, "_SLICE", 7)
@@ -69,6 +76,8 @@ def test_odd_tokens_and_odd_text():
     result = evaluate(Tokenizer.from_merges([(b, c), (a, b), (257, c), (0xE4, 0xB8), (259, 0xAD)]), b"\xff\xfe")
     assert (result.unreachable_tokens, result.partial_character_tokens, result.characters) == (1, 129, 2)
     assert evaluate(Tokenizer.from_merges([]), " \n").tokens_per_word is None
+    with pytest.raises(ValueError, match="not UTF-8 at byte 1"):
+        evaluate(CharTokenizer.build(["a"]), b"a\xff")
 
 
 def test_comparing_reads_each_corpus_once(tok):

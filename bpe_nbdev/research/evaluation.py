@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ..corpus import CorpusLike, bundles, total_size
 from ..corpus.plain import bundled, whole_documents
+from ..display import quoted
 from ..progress import progress_bar
 from ..protocol import TextTokenizer, as_tokenizer
 from ..reference.splitting import as_characters
@@ -107,6 +108,16 @@ def _batches(corpus: CorpusLike, progress: bool | None) -> Iterator[Sequence[byt
         yield from (batch.texts for batch in bundled(whole_documents(bundles(corpus, advance=advance)), _BATCH_BYTES))
 
 
+def _as_text(document: bytes) -> str:
+    try:
+        return document.decode()
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"the document that starts {quoted(document[:30])} is not UTF-8 at byte {error.start}, and only a BPE "
+            "tokenizer takes raw bytes: read the corpus as text"
+        ) from None
+
+
 def _odd_tokens(tokenizer: TextTokenizer) -> tuple[int | None, int | None]:
     """How many tokens are unreachable, and how many are not whole characters."""
     if not isinstance(tokenizer, Tokenizer):
@@ -134,7 +145,7 @@ class _Meter:
         if isinstance(self.tokenizer, Tokenizer):
             ids = self.tokenizer.encode_batch(batch, threads=self.threads, drop_missing=self.drop_missing).ids
         else:
-            ids = np.array([i for text in batch for i in self.tokenizer.encode(text.decode())], np.uint32)
+            ids = np.array([i for text in batch for i in self.tokenizer.encode(_as_text(text))], np.uint32)
         self.uses += np.bincount(ids, minlength=len(self.uses))
 
     def finish(self, name: str, size: int, characters: int, words: int) -> Evaluation:

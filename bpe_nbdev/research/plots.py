@@ -54,8 +54,10 @@ def plot_compression(
     if sizes is None:
         smallest = min(256 + len(tokenizer.model.added), tokenizer.vocab_size)
         sizes = np.geomspace(smallest, tokenizer.vocab_size, 12).round().astype(int).tolist()
-    sizes = sorted(set(sizes))
-    results = compare({str(size): tokenizer.truncate(size)[0] for size in sizes}, corpora, drop_missing=drop_missing)
+    sizes, truncated = sorted(set(sizes)), {}
+    for size in reversed(sizes):  # each is cut from the one before, which is less work
+        truncated[str(size)] = tokenizer = tokenizer.truncate(size)[0]
+    results = compare(dict(reversed(truncated.items())), corpora, drop_missing=drop_missing)
     ax = _axes(ax, "bytes_per_token")
     curves = [
         ax.plot(sizes, [row[name].bytes_per_token for row in results.values()], "o-", ms=4)[0] for name in corpora

@@ -1,0 +1,94 @@
+"""Extended, pruned and superword tokenizers in transformers, and under real models."""
+
+import json
+import random
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from bpe_nbdev import Tokenizer, evaluate
+
+RECIPE = Path(__file__).resolve().parents[2] / "nbs" / "8_manual" / "07_adapt_gpt2.ipynb"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENGLISH = list(topics.values())[:20]
+
+
+def invented_language(seed):
+    """Words of Cyrillic syllables, a few of them common and most rare."""
+    rng = random.Random(0)
+    syllables = [consonant + vowel for consonant in "бвгдзклмнпрстх" for vowel in "аеиоуя"]
+    words = ["".join(rng.choices(syllables, k=rng.randint(1, 4))) for _ in range(8000)]
+    return " ".join(random.Random(seed).choices(words, [1 / rank for rank in range(1, 8001)], k=40_000))
+
+
+def exported(tok, folder):
+    tok.export(folder, "hf")
+    return AutoTokenizer.from_pretrained(folder)
+
+
+def test_the_recipe_adapts_gpt2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.txt").write_text(invented_language(1), "utf-8")
+    Path("held_out.txt").write_text(held_out := invented_language(2), "utf-8")
+    page = {}
+    for cell in json.loads(RECIPE.read_bytes())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), page)
+    old, new = page["old"], page["new"]
+    assert new.count(held_out) < old.count(held_out) / 2 and evaluate(new, held_out).unreachable_tokens == 0
+    for text in held_out, *ENGLISH:
+        assert page["tokenizer"].encode(text) == new.encode(text)
+    assert page["model"].config.vocab_size == 54257 and page["tokenizer"].eos_token_id == 50256
+    assert page["loss"].isfinite() and page["batch"]["input_ids"].max() > 50256
+
+
+def test_extended_smollm2_keeps_its_ids_and_template_and_trains(tmp_path):
+    original, old = AutoTokenizer.from_pretrained(SMOLLM2), Tokenizer.from_pretrained(SMOLLM2)
+    text = invented_language(1)
+    new = old.extend(text, old.vocab_size + 500, special_tokens=["<|tool|>"])
+    loaded = exported(new, tmp_path)
+
+    assert len(loaded) == len(original) + 500 and original.get_vocab().items() <= loaded.get_vocab().items()
+    for role in "bos", "eos", "pad":
+        assert getattr(loaded, f"{role}_token_id") == getattr(original, f"{role}_token_id") is not None
+    english = ["Hello", "Two rows, 12 words apart"]
+    assert dict(loaded(english, padding=True)) == dict(original(english, padding=True))
+    chat = [{"role": "user", "content": "What is a token?"}]
+    assert loaded.apply_chat_template(chat) == original.apply_chat_template(chat)
+
+    prompt = loaded.apply_chat_template([{"role": "user", "content": text[:60] + "<|tool|>"}], tokenize=False)
+    assert loaded.encode(prompt) == new.encode(prompt, allowed_special="all")
+    batch = loaded([prompt, text[:20]], padding=True, return_tensors="pt")
+    new_ids = batch["input_ids"][batch["input_ids"] >= old.vocab_size].unique()
+
+    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    table = model.resize_token_embeddings(new.vocab_size, mean_resizing=False).weight
+    with torch.no_grad():
+        for new_id, old_ids in new.new_token_spellings(old).items():
+            table[new_id] = table[old_ids].mean(dim=0)
+    rows_before, labels = table[new_ids].detach(), batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+    loss = model(**batch, labels=labels).loss
+    loss.backward()
+    torch.optim.SGD(model.parameters(), lr=1e-3).step()
+    assert len(new_ids) > 5 and (table[new_ids] != rows_before).any(dim=1).all()
+    assert model(**batch, labels=labels).loss < loss
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "FacebookAI/roberta-base"])
+def test_pruned_tokenizers_load_with_their_special_tokens_moved(name, tmp_path):
+    old = Tokenizer.from_pretrained(name)
+    new, new_ids = old.prune(ENGLISH, 8000)
+    original, loaded = AutoTokenizer.from_pretrained(name), exported(new, tmp_path)
+    assert len(loaded) == 8000 and loaded.eos_token_id == new_ids[old.eos_id]
+    for text in *ENGLISH, "".join(old.special_tokens):  # every token that these need has stayed
+        assert loaded.encode(text) == [new_ids[i] for i in original.encode(text)]
+
+
+def test_superwords_give_the_same_ids(tmp_path):
+    tok = Tokenizer.train(ENGLISH, 2000, superword_after=1200, special_tokens=["<|endoftext|>"])
+    loaded = exported(tok, tmp_path)
+    for text in *list(topics.values())[15:30], "of the 1234567 in the<|endoftext|>\n\n  ٣½ 😀":
+        assert loaded.encode(text) == tok.encode(text, allowed_special="all")

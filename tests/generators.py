@@ -56,3 +56,20 @@ def odd_model(seed, split):
     triples = [(ids[left], ids[right], ids[left + right]) for left, right in merges]
     model = build_model([token for token, _ in entries], triples, split=split_steps(split), added=added)
     return replace(model, prefix_space=rng.random() < 0.3, whole_pieces=rng.random() < 0.4)
+
+
+def valid_texts(seed, count, extra=(), most=60):
+    """Awkward texts that are valid UTF-8, for programs that take nothing else."""
+    rng = random.Random(seed)
+    return [random_text(rng, most, extra).decode(errors="ignore") for _ in range(count)]
+
+
+def random_unicode(seed, count):
+    """Texts of any characters, assigned or not, among a few that the splits care about."""
+    rng = random.Random(seed)
+    blocks = [(0, 0x80), (0x80, 0x3400), (0xA000, 0xAC10), (0xE000, 0x12000), (0x16000, 0x20100), (0x30000, 0x33500)]
+
+    def character():
+        return rng.choice(" \n'sa1") if rng.random() < 0.3 else chr(rng.randrange(*rng.choice(blocks)))
+
+    return ["".join(character() for _ in range(rng.randint(0, 80))) for _ in range(count)]

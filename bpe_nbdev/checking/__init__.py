@@ -13,7 +13,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from .compiled import CompiledTokenizer
-from .report import Difference, EngineResult, Program, Report, compare_bytes, compare_ids
+from .libraries import HuggingFace, Tiktoken
+from .llama_cpp import LlamaCpp
+from .report import Difference, EngineResult, NotChecked, Program, Report, compare_bytes, compare_ids
 from ..corpus import CorpusLike, bundles, total_size
 from ..corpus.plain import bundled, whole_documents
 from ..errors import one_of
@@ -40,22 +42,72 @@ def _rounds(texts: Mapping[int, bytes], tok: Tokenizer) -> Iterator[tuple[Mappin
         yield with_special, True
 
 
-def _check_round(
-    tok: Tokenizer, judge: _Judge, programs: Mapping[str, Program], texts: Mapping[int, bytes], special: bool
-) -> Iterator[tuple[str, Difference | None]]:
-    allowed = "all" if special else ()
-    ids = {n: judge.encode(text, allowed_special=allowed, drop_missing=True) for n, text in texts.items()}
-    decoded = {n: judge.decode_bytes(row) for n, row in ids.items()}
-    own_ids = [tok.encode(text, allowed_special=allowed, drop_missing=True) for text in texts.values()]
-    own = compare_ids("tok.encode", ids, own_ids, judge.tokens, special) or compare_bytes(
-        "tok.decode_bytes", decoded, [tok.decode_bytes(row) for row in ids.values()], special
-    )
-    for name, program in programs.items():
-        difference = own or compare_ids(name, ids, program.encode(list(texts.values()), special), judge.tokens, special)
-        yield name, difference or compare_bytes(name, decoded, program.decode(list(ids.values())), special)
+def _is_utf8(text: bytes) -> bool:
+    return _as_text(text) == text
+
+
+def _as_text(data: bytes) -> bytes:
+    return data.decode(errors="replace").encode()
+
+
+class _Round:
+    """The judge's answers for some texts, to hold each program to."""
+
+    def __init__(self, tok: Tokenizer, judge: _Judge, texts: Mapping[int, bytes], special: bool) -> None:
+        self.texts, self.special, self.vocab = texts, special, judge.tokens
+        allowed = "all" if special else ()
+        self.ids = {n: judge.encode(text, allowed_special=allowed, drop_missing=True) for n, text in texts.items()}
+        self.decoded = {n: judge.decode_bytes(row) for n, row in self.ids.items()}
+        own_ids = [tok.encode(text, allowed_special=allowed, drop_missing=True) for text in texts.values()]
+        self.own = compare_ids("tok.encode", self.ids, own_ids, self.vocab, special) or compare_bytes(
+            "tok.decode_bytes", self.decoded, [tok.decode_bytes(row) for row in self.ids.values()], special
+        )
+
+    def difference(self, name: str, program: Program) -> Difference | None:
+        ids = {n: row for n, row in self.ids.items() if program.takes_any_bytes or _is_utf8(self.texts[n])}
+        if self.own or not ids:
+            return self.own
+        found = program.encode([self.texts[n] for n in ids], self.special)
+        if difference := compare_ids(name, ids, found, self.vocab, self.special):
+            return difference
+        expected = {n: self.decoded[n] if program.takes_any_bytes else _as_text(self.decoded[n]) for n in ids}
+        decoded = program.decode(list(ids.values()))
+        return None if decoded is None else compare_bytes(name, expected, decoded, self.special)
 
 # %% ../../nbs/4_tokenizer/21_checking.ipynb #80d8dbe8
-ENGINES: dict[str, Callable[[Tokenizer, Path, Path | None], Program]] = {"c": CompiledTokenizer}
+ENGINES: dict[str, Callable[[Tokenizer, Path, Path | None], Program]] = {
+    "c": CompiledTokenizer,
+    "hf": HuggingFace,
+    "tiktoken": Tiktoken,
+    "llama.cpp": LlamaCpp,
+}
+
+
+class _Trial:
+    """One engine, and how it has done so far."""
+
+    def __init__(self, name: str, tok: Tokenizer, scratch: Path, exported: Path | None) -> None:
+        self.name, self.result = name, EngineResult("passed")
+        try:
+            self.program = ENGINES[name](tok, scratch, exported)
+        except NotChecked as reason:
+            self.result = EngineResult("not checked", reason=str(reason))
+        except RuntimeError as error:
+            if name == "c":  # a missing or broken compiler says nothing about the export
+                raise
+            self.result = EngineResult("failed", reason=str(error))
+
+    def run(self, round: _Round) -> None:
+        try:
+            if self.result.ok and (difference := round.difference(self.name, self.program)):
+                self.result = EngineResult("failed", difference)
+        except RuntimeError as error:
+            self.result = EngineResult("failed", reason=str(error))
+
+    def final(self, count: int, not_utf8: int) -> EngineResult:
+        if not self.result.ok or self.program.takes_any_bytes:
+            return self.result
+        return EngineResult("passed" if not_utf8 < count else "not checked", skipped=not_utf8)
 
 
 def crosscheck(
@@ -68,26 +120,30 @@ def crosscheck(
 ) -> Report:
     """Export `tok` to each engine, run the real program on `texts`, and report each engine's first difference.
 
-    `exported` maps an engine's name to an export that you have already, to check in place of a fresh one. The C engine
-    compiles with `$CC`, or else gcc. Without a compiler it raises `RuntimeError`.
+    The engines are `"c"`, `"hf"`, `"tiktoken"` and `"llama.cpp"`. `exported` maps an engine's name to an export
+    that you have already, to check in place of a fresh one. The C engine compiles with `$CC`, or else gcc, and without
+    a compiler raises `RuntimeError`. Any other engine that is not installed is reported as not checked.
     """
     names, paths = _checked_engines(tok, engines, exported or {})
-    judge, differences, count, size = _Judge(tok.model), dict[str, Difference](), 0, 0
+    judge, count, size, not_utf8 = _Judge(tok.model), 0, 0, 0
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        programs = {name: ENGINES[name](tok, folder / name, paths.get(name)) for name in names}
+        trials = [_Trial(name, tok, folder / name, paths.get(name)) for name in names]
+        if not any(trial.result.ok for trial in trials):
+            return Report({trial.name: trial.result for trial in trials}, 0, 0)
         advance = stack.enter_context(progress_bar("Checking", total_size(texts), "B", progress))
         for group, _ in bundled(whole_documents(bundles(texts, advance=advance)), 1 << 20):
             for numbered, special in _rounds(dict(enumerate(group, count)), tok):
-                results = _check_round(tok, judge, programs, numbered, special)
-                differences |= {name: difference for name, difference in results if difference}
-                programs = {name: program for name, program in programs.items() if name not in differences}
+                round = _Round(tok, judge, numbered, special)
+                for trial in trials:
+                    trial.run(round)
             count, size = count + len(group), size + sum(map(len, group))
-            if not programs:
+            not_utf8 += sum(not _is_utf8(text) for text in group)
+            if not any(trial.result.ok for trial in trials):
                 break
     if not count:
         raise ValueError("there is no text to check: give at least one")
-    return Report({name: EngineResult.of(differences.get(name)) for name in names}, count, size)
+    return Report({trial.name: trial.final(count, not_utf8) for trial in trials}, count, size)
 
 # %% ../../nbs/4_tokenizer/21_checking.ipynb #718437b4
 def _checked_engines(

@@ -42,6 +42,8 @@ def run(command: Sequence[str | Path], what: str, stdin: bytes = b"") -> bytes:
 class CompiledTokenizer:
     """The exported C tokenizer, as a separate program."""
 
+    takes_any_bytes = True
+
     def __init__(self, tok: Tokenizer, scratch: Path, exported: Path | None = None) -> None:
         scratch.mkdir(parents=True, exist_ok=True)
         if exported is None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ..errors import one_of
 from ..files import StrPath, write_files
-from . import c, hf, native, pap, tiktoken
+from . import c, gguf, hf, minbpe, native, pap, tiktoken
 from .patterns import SplitNeeded
 from ..model import Model, Step
 
@@ -33,6 +33,8 @@ FORMATS = {
     "pap": Format(pap.recognises, pap.read, pap.write),
     "hf": Format(hf.recognises, hf.read, hf.write),
     "tiktoken": Format(tiktoken.recognises, tiktoken.read, tiktoken.write),
+    "gguf": Format(gguf.recognises, gguf.read, gguf.write),
+    "minbpe": Format(minbpe.recognises, minbpe.read),
 }
 READABLE = [name for name, row in FORMATS.items() if row.read]
 WRITERS = {name: row.write for name, row in FORMATS.items() if row.write}

@@ -18,10 +18,15 @@ from ..files import write_files
 from . import hf_config, hf_steps
 from .hf_steps import unsupported
 from .patterns import SplitNeeded
-from .spelling import first_text, from_spellings, json_object, spellings, text_lines, unspell
+from bpe_nbdev.formats.spelling import (
+    check_whole_pieces,
+    first_text,
+    from_spellings,
+    json_object,
+    spellings,
+    text_lines,
+)
 from ..model import NO_ID, AddedToken, Model
-from ..reference.pipeline import PlainTokenizer
-from ..reference.splitting import split
 
 # %% ../../nbs/3_formats/12_hf.ipynb #a553db3e
 def _check_bpe(bpe: Mapping[str, Any]) -> None:
@@ -88,23 +93,9 @@ def _from_json(file: Mapping[str, Any], folder: Path | None) -> Model:
     )  # fmt: skip
     if bpe.get("byte_fallback") and NO_ID in model.byte_ids:
         raise unsupported("byte_fallback")
-    _check_whole_pieces(model, bpe["vocab"])
+    check_whole_pieces(model, bpe["vocab"])
     hf_steps.check_added(model)
     return replace(model, metadata=_metadata(file, config, model))
-
-# %% ../../nbs/3_formats/12_hf.ipynb #af82253c
-def _check_whole_pieces(model: Model, vocab: Mapping[str, int]) -> None:
-    if not model.whole_pieces:
-        return
-    merging = PlainTokenizer(model)
-    for token in model.added:
-        name = model.token(token.id).decode()
-        piece = unspell(name) if name in vocab and (token.special or token.single_word) else None
-        if piece and split(piece, model.split) == [piece] and merging.encode_piece(piece, True) != [token.id]:
-            raise ValueError(
-                f"with ignore_merges, Hugging Face's library would turn plain text into the added token {name!r}: "
-                "give the added tokens the last ids, outside the model's vocab"
-            )
 
 # %% ../../nbs/3_formats/12_hf.ipynb #f97dc945
 def _partner(path: Path, old: tuple[str, ...], new: tuple[str, ...]) -> Path:
@@ -164,14 +155,14 @@ def read(path: Path) -> Model:
 # %% ../../nbs/3_formats/12_hf.ipynb #31ca8e37
 def _vocab(model: Model, names: list[str]) -> dict[str, int]:
     size = len(names)
-    if model.whole_pieces:
+    if model.whole_pieces or hf_steps.write_decoder(model)["type"] != "ByteLevel":
         unmerged = {token.id for token in model.added}.difference(
             model.merges.ravel().tolist(), model.byte_ids.tolist()
         )
         while size - 1 in unmerged:
             size -= 1
     vocab = {name: token_id for token_id, name in enumerate(names[:size])}
-    _check_whole_pieces(model, vocab)
+    check_whole_pieces(model, vocab)
     return vocab
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import regex
 
-from .patterns import foreign_patterns, steps_of, translate
+from .patterns import foreign_patterns, translate
 from .spelling import can_overlap, spell, unspell
 from ..model import Model, Step
 from ..reference.added import normalise
-from ..reference.splitting import PATTERNS
+from ..reference.splitting import PATTERNS, steps_of
 
 # %% ../../nbs/3_formats/10_hf_steps.ipynb #d10b920f
 def unsupported(what: str) -> ValueError:
@@ -90,6 +90,8 @@ def check_added(model: Model) -> None:
 
 # %% ../../nbs/3_formats/10_hf_steps.ipynb #259110ce
 def _split(pattern: str) -> dict[str, Any]:
+    for digits, unmistakable in (r"\p{N}{1,2}", r"\p{N}\p{N}?"), (r"\p{N}+", r"\p{N}\p{N}*"):
+        pattern = pattern.replace(rf"\p{{L}}+|{digits}|", rf"\p{{L}}+|{unmistakable}|")
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
 
 

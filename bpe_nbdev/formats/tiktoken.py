@@ -110,14 +110,14 @@ def _obstacle(model: Model) -> str | None:
 
 def arguments(model: Model) -> dict[str, Any]:
     """What `tiktoken.Encoding` needs, besides a name, to give the model's ids."""
-    if obstacle := _obstacle(model):
-        raise ValueError(f'tiktoken cannot hold {obstacle}: export as "hf"')
     unranked = set(model.special_tokens.values()).difference(model.byte_ids.tolist(), model.merges[:, 2].tolist())
     ranked = {token_id: token for token_id, token in enumerate(model.tokens()) if token and token_id not in unranked}
     ranks = {token: token_id for token_id, token in ranked.items()}
     if len(ranks) < len(ranked):
         raise ValueError('tiktoken cannot hold two ids with the same bytes: save as "bpe", or export as "c"')
     check_ranks(model, ranked)
+    if obstacle := _obstacle(model):
+        raise ValueError(f'tiktoken cannot hold {obstacle}: export as "hf"')
     return {"pat_str": pattern_of(model), "mergeable_ranks": ranks, "special_tokens": dict(model.special_tokens)}
 
 

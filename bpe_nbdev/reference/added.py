@@ -9,6 +9,8 @@ __all__ = ['add_special_tokens', 'allowed_ids', 'normalise', 'Segment', 'segment
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import regex
@@ -87,12 +89,36 @@ def allowed_ids(model: Model, allowed_special: Collection[str]) -> frozenset[int
     except KeyError as error:
         raise ValueError(f"{error} is not a special token here; the first ones are {list(known)[:8]}") from None
 
-# %% ../../nbs/1_algorithm/06_added.ipynb #c9dc2c31
+# %% ../../nbs/1_algorithm/06_added.ipynb #19f686ed
+_UNICODE_4_TO_9 = """
+350-35F 487 5A2 5BA 5C5 5C7 610-61A 656-65F 7EB-7F3 816-819 81B-823 825-827 829-82D 859-85B 8D4-8E1 8E3-8FF CBC 103A
+108D 135D-135F 17DD 1939-193B 1A17-1A18 1A60 1A75-1A7C 1A7F 1AB0-1ABD 1B05-1B0E 1B11-1B12 1B34-1B35 1B3A-1B44
+1B6B-1B73 1BAA-1BAB 1BE6 1BF2-1BF3 1C37 1CD0-1CD2 1CD4-1CE0 1CE2-1CE8 1CED 1CF4 1CF8-1CF9 1DC0-1DF5 1DFB-1DFF
+20EB-20F0 2CEF-2CF1 2D7F 2DE0-2DFF A66F A674-A67D A69E-A69F A6F0-A6F1 A806 A8C4 A8E0-A8F1 A92B-A92D A953 A9B3 A9C0
+AAB0 AAB2-AAB4 AAB7-AAB8 AABE-AABF AAC1 AAF6 ABED FA2E-FA2F FA6B-FA6D FA70-FAD9 FE24-FE2F 101FD 102E0 10376-1037A
+10A0D 10A0F 10A38-10A3A 10A3F 10AE5-10AE6 11046 1107F 11099-1109C 110A5 110AB 110B9-110BA 11100-11102 11127
+1112E-1112F 11131-11134 11173 111C0 111CA 11235-11236 112E9-112EA 1133C 1133E 11347 1134B-1134D 11357 11366-1136C
+11370-11374 11442 11446 114B0 114B9-114BE 114C2-114C3 115AF 115B8-115BB 115BF-115C0 1163F 116B6-116B7 1172B 11C3F
+16AF0-16AF4 16B30-16B36 1BC9E 1D242-1D244 1E000-1E006 1E008-1E018 1E01B-1E021 1E023-1E024 1E026-1E02A 1E8D0-1E8D6
+1E944-1E94A
+"""
+_RANGES = [[int(end, 16) for end in run.split("-")] for run in _UNICODE_4_TO_9.split()]
+
+# %% ../../nbs/1_algorithm/06_added.ipynb #0dc8e4b4
+@cache
+def _is_too_new(character: str) -> bool:
+    code = ord(character)
+    return unicodedata.ucd_3_2_0.category(character) == "Cn" and not any(run[0] <= code <= run[-1] for run in _RANGES)
+
+
 def normalise(text: str) -> str:
-    """Put text in NFC."""
-    return unicodedata.normalize("NFC", text)
+    """Put text in NFC, as Unicode 9 defines it."""
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    stretches = (("".join(characters), too_new) for too_new, characters in groupby(text, _is_too_new))
+    return "".join(part if too_new else unicodedata.normalize("NFC", part) for part, too_new in stretches)
 
-
+# %% ../../nbs/1_algorithm/06_added.ipynb #c9dc2c31
 class Segment(NamedTuple):
     """A stretch of the text: an added token with its id, or ordinary text with `None`."""
 

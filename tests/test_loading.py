@@ -1,0 +1,297 @@
+"""Other programs' files load with those programs' ids, or are refused by name."""
+
+import json
+import random
+import socket
+import sys
+from base64 import b64encode
+
+import pytest
+import tiktoken
+import tokenizers
+from generators import valid_texts
+from tokenizers import AddedToken, Regex, models, normalizers, processors, trainers
+from tokenizers import pre_tokenizers as pre
+
+from bpe_nbdev import Tokenizer
+from bpe_nbdev.formats.gguf_layout import STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.ranks import model_from_ranks
+from bpe_nbdev.reference.added import normalise
+from bpe_nbdev.reference.splitting import PATTERNS
+
+TEXTS = [text.replace("\U000323b0", "") for text in valid_texts(0, 150, ["<s>", " <m> ", "word", "e\u0301"])]
+NO_REGEX = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+GPT2 = pre.ByteLevel(add_prefix_space=False)
+BYTES = [bytes([byte]) for byte in range(256)]
+
+
+def splitting(*patterns, behavior="isolated", invert=False):
+    return pre.Sequence([*(pre.Split(Regex(pattern), behavior, invert) for pattern in patterns), NO_REGEX])
+
+
+def trained_by_hf(pre_tokenizer=GPT2, **options):
+    theirs = tokenizers.Tokenizer(models.BPE(**options))
+    theirs.pre_tokenizer = pre_tokenizer
+    alphabet = pre.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=700, initial_alphabet=alphabet, special_tokens=["<s>"], show_progress=False
+    )
+    theirs.train_from_iterator(TEXTS, trainer)
+    return theirs
+
+
+def assert_same_ids(tok, theirs):
+    for special in True, False:
+        theirs.encode_special_tokens = not special
+        ours = tok.encode_batch(TEXTS, allowed_special="all" if special else ()).tolist()
+        assert ours == [row.ids for row in theirs.encode_batch(TEXTS, add_special_tokens=False)]
+
+
+def loaded(theirs, folder):
+    theirs.save(str(folder / "tokenizer.json"))
+    return Tokenizer.load(folder)
+
+
+@pytest.fixture(scope="module")
+def file_text():
+    return trained_by_hf().to_str()
+
+
+@pytest.fixture
+def file(file_text):
+    return json.loads(file_text)
+
+
+def load_json(folder, file, **others):
+    for name, value in {"tokenizer": file, **others}.items():
+        (folder / f"{name}.json").write_text(json.dumps(value))
+    return Tokenizer.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("pre_tokenizer", "name"),
+    [
+        (GPT2, "gpt2"),
+        (pre.ByteLevel(add_prefix_space=True), "gpt2"),
+        (NO_REGEX, "none"),
+        (pre.Sequence([pre.Digits(individual_digits=True), GPT2]), "smollm"),
+        (pre.Sequence([pre.Digits(individual_digits=False), GPT2]), "custom + gpt2"),
+        (pre.Sequence([pre.Split(" a", "isolated"), NO_REGEX]), "custom"),
+        (splitting(*PATTERNS["llama3"]), "llama3"),
+        (splitting(*PATTERNS["o200k"], behavior="removed", invert=True), "o200k"),
+        (splitting(PATTERNS["llama3"][0].replace("{1,3}", "{1,3}+")), "custom"),
+        (
+            splitting(r"\p{N}{1,3}", "[一-龥぀-ゟ]+", r"[!\[\]^_-][A-Za-z]+| ?[\p{P}\p{S}]+|\s+$"),
+            "superword + custom + custom",
+        ),
+    ],
+)
+def test_pre_tokenizers(tmp_path, pre_tokenizer, name):
+    theirs = trained_by_hf(pre_tokenizer)
+    tok = loaded(theirs, tmp_path)
+    assert f"split {name}," in repr(tok)
+    assert_same_ids(tok, theirs)
+    tok.export(tmp_path / "again", "hf")
+    assert_same_ids(tok, tokenizers.Tokenizer.from_file(str(tmp_path / "again" / "tokenizer.json")))
+
+
+def test_added_tokens_nfc_and_ignore_merges(tmp_path):
+    theirs = trained_by_hf(ignore_merges=True)
+    theirs.normalizer = normalizers.Sequence([normalizers.NFC()])
+    theirs.add_special_tokens([AddedToken("<m>", lstrip=True, rstrip=True)])
+    theirs.add_tokens([AddedToken("word", single_word=True), "   ", "é!"])
+    assert_same_ids(loaded(theirs, tmp_path), theirs)
+
+
+def test_nfc_on_every_character():
+    characters = [chr(code) for code in [*range(0xD800), *range(0xE000, 0x20000), *range(0x2F800, 0x2FB00)]]
+    text = "".join(f"a{character}\u0334 a\u0345{character}\u0307 " for character in characters)
+    text += normalizers.NFD().normalize_str("".join(characters))
+    assert normalise(text).split(" ") == normalizers.NFC().normalize_str(text).split(" ")
+
+
+def test_shuffled_ids_gaps_and_every_merge_of_a_token(tmp_path, file):
+    names = list(file["model"]["vocab"])
+    vocab = dict(zip(names, random.Random(0).sample(range(2000), len(names)), strict=True))
+    merges = [f"{n[:i]} {n[i:]}" for n in names for i in range(1, len(n)) if n[:i] in vocab and n[i:] in vocab]
+    file["model"] |= {"vocab": vocab, "merges": merges + merges[:5]}
+    file["added_tokens"][0]["id"] = vocab["<s>"]
+    assert_same_ids(load_json(tmp_path, file), tokenizers.Tokenizer.from_str(json.dumps(file)))
+
+
+def added(content, token_id, **flags):
+    return {"id": token_id, "content": content, "special": False, "normalized": False} | flags
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "reason"),
+    [
+        ("normalizer", {"type": "NFKC"}, "normalizer 'NFKC'"),
+        ("pre_tokenizer", {"type": "Metaspace"}, "SentencePiece-style"),
+        ("pre_tokenizer", None, "SentencePiece-style"),
+        ("pre_tokenizer", pre.Sequence([pre.Whitespace(), GPT2]), "'Whitespace'"),
+        ("pre_tokenizer", pre.Sequence([GPT2, pre.Digits()]), "'Digits' after ByteLevel"),
+        ("pre_tokenizer", pre.Sequence([pre.Digits(), pre.ByteLevel(add_prefix_space=True)]), "add_prefix_space"),
+        ("pre_tokenizer", splitting("a", behavior="removed", invert=True), "'Removed'"),
+        ("pre_tokenizer", splitting(r"[\p{L}&&[^a]]+"), "read differently"),
+        ("pre_tokenizer", splitting(r"\h+"), "read differently"),
+        ("model", {"type": "WordPiece"}, "WordPiece"),
+        ("model", {"type": "Unigram", "vocab": []}, "Unigram"),
+        ("model", {"dropout": 0.1}, "dropout"),
+        ("model", {"end_of_word_suffix": "</w>"}, "end_of_word_suffix"),
+        ("model", {"merges": ["a b c"]}, "merge 1"),
+        ("model", {"vocab": {"a": 1, "b": 1, "<s>": 0}}, "share the id 1"),
+        ("model", {"vocab": {"a": 10**12, "<s>": 0}}, "id of 'a'"),
+        ("model", {"vocab": None}, "not laid out"),
+        ("added_tokens", [added("<x>", 60000)], "listed as id 60000"),
+        ("added_tokens", [added("<s>", 0, special=True), added("s>>", 700)], "hides"),
+        ("added_tokens", [added("<s>", 0, rstrip=True), added(" \n", 700)], "swallowed"),
+    ],
+)
+def test_what_would_change_ids_is_refused_by_name(tmp_path, file, part, value, reason):
+    value = json.loads(value.__getstate__()) if isinstance(value, pre.PreTokenizer) else value
+    file[part] = file[part] | value if part == "model" else value
+    with pytest.raises(ValueError, match=reason):
+        load_json(tmp_path, file)
+
+
+def test_what_travels_with_the_vocabulary_survives(tmp_path):
+    theirs = trained_by_hf()
+    theirs.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    templates = [{"name": "default", "template": "{{ é }}"}, {"name": "tools", "template": "{{ 2 }}"}]
+    config = {"chat_template": templates, "model_max_length": 77, "padding_side": "left", "pad_token": "<pad>"}
+    config |= {"eos_token": {"content": "</s>"}, "added_tokens_decoder": {"700": {"content": "</s>", "special": True}}}
+    tok = load_json(tmp_path, json.loads(theirs.to_str()), tokenizer_config=config)
+    assert (tok.bos_id, tok.eos_id, tok.pad_id) == (0, 700, 701)
+    tok.save(tmp_path / "tok.bpe")
+    Tokenizer.load(tmp_path / "tok.bpe").export(tmp_path / "hf", "hf")
+    assert Tokenizer.load(tmp_path / "hf") == tok
+    tok.export(tmp_path / "tok.gguf", "gguf")
+    Tokenizer.load(tmp_path / "tok.gguf").export(tmp_path / "via gguf", "hf")
+    for folder in tmp_path / "hf", tmp_path / "via gguf":
+        written = json.loads((folder / "tokenizer_config.json").read_bytes())
+        assert (written["chat_template"], written["model_max_length"], written["pad_token"]) == (templates, 77, "<pad>")
+        assert tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode("a").ids == theirs.encode("a").ids
+
+
+def test_an_older_tokenizers_files_do_not_outlive_it(tmp_path, file):
+    load_json(tmp_path, file, special_tokens_map={"eos_token": "<old>"})
+    tok = Tokenizer.from_merges([(97, 98)], split="gpt2")
+    with pytest.raises(ValueError, match="already exists"):
+        tok.export(tmp_path, "hf")
+    tok.export(tmp_path, "hf", overwrite=True)
+    assert "<old>" not in (tmp_path / "special_tokens_map.json").read_text()
+    assert Tokenizer.load(tmp_path) == tok
+
+
+def test_the_pair_of_files(tmp_path):
+    theirs = trained_by_hf()
+    theirs.model.save(str(tmp_path), "toy")
+    for name in "toy-vocab.json", "toy-merges.txt":
+        assert_same_ids(Tokenizer.load(tmp_path / name, special_tokens={"<s>": 0}), theirs)
+    (tmp_path / "config.json").write_text('{"model_type": "something new"}')
+    with pytest.raises(ValueError, match="name the split"):
+        Tokenizer.load(tmp_path / "toy-vocab.json")
+    (tmp_path / "toy-merges.txt").unlink()
+    with pytest.raises(ValueError, match="toy-merges.txt is missing"):
+        Tokenizer.load(tmp_path / "toy-vocab.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_again_by_an_editor(tmp_path, monkeypatch, encoding):
+    theirs = trained_by_hf()
+    loaded(theirs, tmp_path).export(tmp_path / "ranks", "tiktoken")
+    theirs.model.save(str(tmp_path))
+    (tmp_path / "minbpe").write_text("minbpe v1\n\n1\n<s> 257\n97 98\n")
+    monkeypatch.setattr(socket, "socket", None)  # nor does loading need a network
+    before = {path: Tokenizer.load(path, split="gpt2") for path in tmp_path.iterdir()}
+    for path in before:
+        path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
+    assert {path: Tokenizer.load(path, split="gpt2") for path in before} == before
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_rank_file_gives_tiktokens_ids(tmp_path, seed):
+    rng = random.Random(seed)
+    tokens = BYTES + sorted({"".join(rng.choices("abc", k=rng.randint(2, 5))).encode() for _ in range(40)})
+    ranks = dict(zip(tokens, rng.sample(range(400), len(tokens)), strict=True))
+    (tmp_path / "ranks").write_bytes(b"".join(b"%b %d\n" % (b64encode(token), rank) for token, rank in ranks.items()))
+    with pytest.raises(ValueError, match="name the split with split="):
+        Tokenizer.load(tmp_path / "ranks")
+    tok = Tokenizer.load(tmp_path / "ranks", split="gpt2")
+    theirs = tiktoken.Encoding("", pat_str=PATTERNS["gpt2"][0], mergeable_ranks=ranks, special_tokens={})
+    text = "\n".join("".join(rng.choices("abc", k=rng.randint(1, 12))) for _ in range(500))
+    assert tok.encode(text) == theirs.encode(text) == tok.to_tiktoken().encode(text)
+    assert model_from_ranks(tok.vocab, large_group=1).merges.tolist() == tok.model.merges.tolist()
+
+
+def test_the_cl100k_file_is_known_and_keeps_its_split_in_hugging_face(shared_data, tmp_path):
+    tok = Tokenizer.load(shared_data / "openai-ranks" / "cl100k_base.tiktoken")
+    assert (tok.encode(".data"), tok.eos_id, tok.vocab_size) == ([2245], 100257, 100277)
+    tok.export(tmp_path, "hf")
+    assert tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode("2023").ids == [2366, 18]
+
+
+def test_gpt2s_cases(shared_data):
+    tok = Tokenizer.load(shared_data / "openai-ranks" / "r50k_base.tiktoken")
+    assert tok.encode("^" * 1_000_000) == [39397] * 250_000
+    for text in b" " * 1_000_000 + b"x", b"a\xffb":
+        assert tok.decode_bytes(tok.encode(text)) == text
+    assert tok.encode(b"a\xffb") == [64, 187, 65]
+    assert list(map(tok.stream_decoder().step, [47249, 222])) == ["", "😀"]
+    assert tok.spans("a😀b") == [(0, 1), (1, 4), (4, 5), (5, 6)]
+    assert tok.spans("a😀b", "char") == [(0, 1), (1, 2), (1, 2), (2, 3)]
+
+
+def test_minbpe(tmp_path):
+    path = tmp_path / "toy.model"
+    gpt4 = (
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+    )
+    path.write_text(f"minbpe v1\n{gpt4}\n1\n<|endoftext|> 1000\n97 97\n256 97\n257 98\n")
+    tok = Tokenizer.load(path)
+    assert tok.model.split == ("llama3",)
+    assert tok.encode("aaabdaaabac<|endoftext|>", allowed_special="all") == [258, 100, 258, 97, 99, 1000]
+    for text, reason in [
+        ("0\n97 x\n", "line 4"),
+        ("2\n<s> 256\n", "promises 2"),
+        ("0\n97 300\n", "300"),
+        ("", "count"),
+    ]:
+        path.write_text(f"minbpe v1\n\n{text}")
+        with pytest.raises(ValueError, match=reason):
+            Tokenizer.load(path)
+
+
+def test_gguf_is_read_without_its_weights_and_no_split_is_guessed(tmp_path):
+    tok, path = Tokenizer.from_merges([(97, 98)], split="smollm", special_tokens={"<s>": 300}), tmp_path / "a.gguf"
+    tok.export(path, "gguf")
+    keys = read_keys(path)
+    with path.open("ab") as file:
+        file.truncate(1 << 36)  # sparse, and far more than could be read
+    assert Tokenizer.load(path) == tok
+    for key, value, reason in [("model", "llama", "SentencePiece-style"), ("pre", "gpt-4o", "approximates o200k")]:
+        path.write_bytes(pack_keys(keys | {f"tokenizer.ggml.{key}": Value(STRING, value)}))
+        with pytest.raises(ValueError, match=reason):
+            Tokenizer.load(path)
+    assert Tokenizer.load(path, split="smollm") == tok
+
+
+@pytest.mark.parametrize(("format", "name"), [("hf", "out/tokenizer.json"), ("tiktoken", "out"), ("gguf", "out")])
+def test_a_damaged_file_loads_or_gets_a_clear_error(tmp_path, format, name):
+    Tokenizer.train(TEXTS, 280, special_tokens=["<s>"]).export(tmp_path / "out", format)
+    rng, data, refused = random.Random(0), (tmp_path / name).read_bytes(), 0
+    for _ in range(200):
+        at = rng.choice([rng.randrange(len(data)), rng.randrange(700)])
+        (tmp_path / name).write_bytes(data[:at] + rng.randbytes(1) + data[at + 1 :] * (rng.random() < 0.9))
+        try:
+            Tokenizer.load(tmp_path / name, split="gpt2").encode("a b", drop_missing=True)
+        except ValueError:
+            refused += 1
+    assert refused > 50
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(ImportError, match=r"\.\[hub\]"):
+        Tokenizer.from_pretrained("openai-community/gpt2")

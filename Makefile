@@ -15,10 +15,13 @@ lint: $(DEV)/ready
 	$(IN_DEV) ruff format --check
 	$(IN_DEV) mypy
 
-# Tests against heavy peers, which the everyday environment does without.
-interop: .venvs/interop/ready
+# Tests against heavy peers, which the everyday environment does without. llama.cpp comes from conda-forge, through
+# micromamba, unless LLAMA_TOKENIZE gives the path of a llama-tokenize that you have.
+LLAMA_TOKENIZE ?= .venvs/llama/bin/llama-tokenize
+interop: .venvs/interop/ready .venvs/tokenizers-1/ready $(LLAMA_TOKENIZE)
 	.venvs/interop/bin/python setup.py -q build_ext --inplace
-	.venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
+	LLAMA_TOKENIZE="$(LLAMA_TOKENIZE)" .venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
+	PYTHONPATH=.venvs/tokenizers-1 .venvs/interop/bin/pytest -q tests/test_exports.py
 
 # The main job on real text. CORPUS=path chooses the text.
 demo: .venvs/demo/ready
@@ -55,3 +58,11 @@ $(DEV)/ready: settings.ini setup.py
 	$(PYTHON) -m venv .venvs/interop
 	.venvs/interop/bin/pip install -q -e . -r tests/interop/requirements.txt
 	touch $@
+
+# transformers needs tokenizers below 0.24, so 1.0 lies apart, to be put first on the path.
+.venvs/tokenizers-1/ready: .venvs/interop/ready
+	.venvs/interop/bin/pip install -q --upgrade --no-deps --target $(@D) "tokenizers>=1,<2"
+	touch $@
+
+.venvs/llama/bin/llama-tokenize:
+	micromamba create -y -q -p "$(CURDIR)/.venvs/llama" -c conda-forge "llama.cpp=9222=cpu*"

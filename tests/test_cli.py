@@ -133,3 +133,12 @@ def test_signals_reach_into_a_long_encoding(threads):
     with pytest.raises(KeyboardInterrupt):
         list(map_in_order(work, range(2), threads))
     assert endings == (["KeyboardInterrupt"] if threads == 1 else ["CancelledError"] * 2)
+
+
+def test_a_rank_file_is_exported_with_its_pattern_and_needs_a_split_to_come_back(folder):
+    printed = run(folder, "export tok.bpe --format tiktoken -o ranks").stdout.decode()
+    assert Tokenizer.load(folder / "tok.bpe").to_tiktoken()._pat_str in printed
+    assert b"--split NAME" in run(folder, "inspect ranks").stderr
+    assert run(folder, "export ranks --split gpt2 --special <s> --format bpe -o back.bpe").returncode == 0
+    back = Tokenizer.load(folder / "back.bpe")
+    assert (back.model.split, list(back.special_tokens)) == (("gpt2",), ["<s>"])

@@ -37,6 +37,7 @@ from ..corpus import Bundle, Corpus
 from ..display import quoted
 from ..engine import Engine
 from ..formats import WRITERS
+from ..formats.tiktoken import pattern_of
 from ..jobs import JOB_BYTES
 from ..model import SPLIT_NAMES
 from ..progress import progress_bar
@@ -86,10 +87,14 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="The file or folder to write.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that have other contents.")] = False,
     embed: Annotated[bool, Option("--embed", help="For c: write the vocabulary as a C array too.")] = False,
+    split: Annotated[str | None, Option(help="The split, for a file that does not say which it has.")] = None,
+    special: Annotated[list[str] | None, Option(help="A special token to add. Repeat this for each.")] = None,
 ) -> None:
     """Write a tokenizer for another program."""
-    load_tokenizer(tokenizer).export(output, format, overwrite=overwrite, embed=embed)
-    print_report({"exported": output}, as_json=False)
+    tok = load_tokenizer(tokenizer, split).with_special_tokens(special or ())
+    tok.export(output, format, overwrite=overwrite, embed=embed)
+    left_out = {"pattern": pattern_of(tok.model), "special_tokens": tok.special_tokens} if format == "tiktoken" else {}
+    print_report({"exported": output, **left_out}, as_json=False)
 
 # %% ../../nbs/8_manual/12_commands.ipynb #703d116e
 _Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]

@@ -34,9 +34,9 @@ MaxMemory = Annotated[str | None, Option(help="Drop the rarest pieces to stay wi
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 
 
-def load_tokenizer(name: str) -> Tokenizer:
+def load_tokenizer(name: str, split: str | None = None) -> Tokenizer:
     """Load the tokenizer that a command was given."""
-    return Tokenizer.from_pretrained(name) if hub.is_repo_id(name) else Tokenizer.load(name)
+    return Tokenizer.load(hub.download(name) if hub.is_repo_id(name) else name, split=split)
 
 
 def check_tokenizer_output(path: Path) -> None:

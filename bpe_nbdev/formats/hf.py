@@ -123,7 +123,7 @@ def _from_pair(vocab: dict[str, Any], merges_path: Path) -> Model:
     if family in ("roberta", "bart"):
         file["post_processor"] = {"type": "RobertaProcessing", "sep": ["</s>", 2], "cls": ["<s>", 0]}
         file["post_processor"] |= {"trim_offsets": True, "add_prefix_space": bool(config.get("add_prefix_space"))}
-        file["added_tokens"] += [{"content": "<mask>", "id": vocab["<mask>"], "special": True, "lstrip": True}]
+        file["added_tokens"] = [{"content": "<mask>", "id": vocab["<mask>"], "special": True, "lstrip": True}]
     model = _from_json(file, folder)
     if family == "qwen2":
         return replace(model, split=("qwen2",), nfc=True)

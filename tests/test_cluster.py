@@ -1,0 +1,120 @@
+"""A real `dask scheduler` and two `dask worker` processes, on loopback."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import distributed
+import pytest
+from shard_tools import END, contents, stories, write_json_lines
+
+from bpe_nbdev import Corpus, Tokenizer, write_shards
+from bpe_nbdev.cli import main
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+# A worker with this preloaded is killed in the middle of a task: on cue, as it opens one of the corpus's files.
+PRELOAD = """
+import os, signal, sys
+
+def die_on_cue(event, arguments):
+    if event == "open" and isinstance(arguments[0], str) and arguments[0].endswith("5.jsonl"):
+        try:
+            os.rename("kill the next reader", f"killed {os.getpid()}")
+        except FileNotFoundError:
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(die_on_cue)
+"""
+
+
+class Cluster:
+    def __init__(self, folder, stack):
+        self.folder, self.stack, self.workers = folder, stack, []
+        (folder / "cue.py").write_text(PRELOAD)
+        scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+        deadline, file = time.monotonic() + 60, folder / "scheduler.json"
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert scheduler.poll() is None and time.monotonic() < deadline
+            time.sleep(0.05)
+        self.address = json.loads(file.read_text())["address"]
+        self.client = stack.enter_context(distributed.Client(self.address))
+
+    def start(self, *arguments):
+        process = subprocess.Popen([Path(sys.executable).with_name("dask"), *arguments, *LOOPBACK], cwd=self.folder)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        return process
+
+    def fill(self):
+        """Have two workers alive."""
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        while len(self.workers) < 2:
+            options = ["--no-nanny", "--nthreads", "1", "--local-directory", ".", "--preload", "cue.py"]
+            self.workers.append(self.start("worker", self.address, *options))
+        self.client.wait_for_workers(2, timeout=60)
+
+    def run(self, *arguments, kill):
+        self.fill()
+        if kill:
+            (self.folder / "kill the next reader").touch()
+        assert main([*map(str, arguments), "--scheduler", self.address]) == 0
+        assert [worker.returncode for worker in self.workers if worker.poll()] == [-signal.SIGKILL] * kill
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 30_000)
+    (tmp_path / "files").mkdir()
+    for number in range(9):
+        write_json_lines(tmp_path / "files" / f"{number}.jsonl", stories(200 * (number + 1), number))
+    return tmp_path / "files"
+
+
+@pytest.mark.filterwarnings("ignore:to fit in max_memory")
+@pytest.mark.parametrize("kill", [False, True])
+def test_merges_and_shards_equal_one_process_s(cluster, files, tmp_path, kill):
+    train = ["train", files, "--vocab-size", "400", "--special", END, "--tie-break", "first", "--max-memory", "60kB"]
+    shard = ["shard", tmp_path / "alone.bpe", files, "--format", "megatron", "--shard-tokens", "20000"]
+    shard += ["--validation-fraction", "0.1"]
+    for command, name in (train, "{}.bpe"), (shard, "{}"):
+        assert main([*map(str, command), "-o", str(tmp_path / name.format("alone"))]) == 0
+        cluster.run(*command, "-o", tmp_path / name.format("shared"), kill=kill)
+    assert (tmp_path / "shared.bpe").read_bytes() == (tmp_path / "alone.bpe").read_bytes()
+    assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
+    assert len(contents(tmp_path / "shared")) > 10
+
+
+def test_the_driver_reads_no_text(cluster, files, tmp_path, monkeypatch):
+    alone = Tokenizer.train(files, 400, special_tokens=[END])
+    manifest = write_shards(alone, files, tmp_path / "alone")
+    cluster.fill()
+    monkeypatch.delattr(Corpus, "bundles")  # in this process only
+    executor = cluster.client.get_executor()
+    assert Tokenizer.train(files, 400, special_tokens=[END], executor=executor) == alone
+    assert write_shards(alone, files, tmp_path / "shared", executor=executor) == manifest
+    assert (
+        main(["count", str(files), "--special", END, "-o", str(tmp_path / "a.counts"), "--scheduler", cluster.address])
+        == 0
+    )
+    assert Tokenizer.train(tmp_path / "a.counts", 400) == alone
+
+
+def test_mistakes(cluster, files, tmp_path, capsys):
+    cluster.fill()
+    with pytest.raises(TypeError, match=r"client.get_executor\(\)"):
+        Tokenizer.train(files, 300, executor=cluster.client)
+    (files / "3.jsonl").write_text('{"text": "fine"}\nbroken\n')
+    assert main(["count", str(files), "-o", str(tmp_path / "a.counts"), "--scheduler", cluster.address]) == 1
+    assert "3.jsonl, line 2" in capsys.readouterr().err

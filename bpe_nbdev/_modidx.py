@@ -1035,6 +1035,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                   'bpe_nbdev.memory.Dropped': ('4_tokenizer/memory.html#dropped', 'bpe_nbdev/memory.py'),
                                   'bpe_nbdev.memory.Dropped.plus': ('4_tokenizer/memory.html#dropped.plus', 'bpe_nbdev/memory.py'),
                                   'bpe_nbdev.memory.Tally': ('4_tokenizer/memory.html#tally', 'bpe_nbdev/memory.py'),
+                                  'bpe_nbdev.memory._tickets': ('4_tokenizer/memory.html#_tickets', 'bpe_nbdev/memory.py'),
                                   'bpe_nbdev.memory.add_within': ('4_tokenizer/memory.html#add_within', 'bpe_nbdev/memory.py'),
                                   'bpe_nbdev.memory.commonest': ('4_tokenizer/memory.html#commonest', 'bpe_nbdev/memory.py'),
                                   'bpe_nbdev.memory.cost_of': ('4_tokenizer/memory.html#cost_of', 'bpe_nbdev/memory.py'),

@@ -91,17 +91,26 @@ def text_bytes(pieces: Pieces) -> int:
     return int((lengths * np.frombuffer(pieces.counts, np.uint64).astype(float)).sum())
 
 
+def _tickets(data: NDArray[np.uint8], lengths: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """A hash of each piece, from its length, three of its bytes and the sum of them all."""
+    starts = np.cumsum(lengths) - lengths
+    sums = np.add.reduceat(data, starts, dtype=np.uint8)
+    tickets = np.zeros(len(lengths), np.uint64)
+    for feature in lengths, sums, data[starts], data[starts + lengths // 2], data[starts + lengths - 1]:
+        tickets = (tickets ^ (tickets >> np.uint64(32)) ^ feature.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    return tickets
+
+
 def commonest(pieces: Pieces, limit: int) -> Tally:
     """Keep the commonest pieces that cost at most `limit` together."""
     counts = np.frombuffer(pieces.counts, np.uint64)
-    lengths = lengths_of(pieces)
+    data, lengths = np.frombuffer(pieces.data, np.uint8), lengths_of(pieces)
     costs = BYTE_COST * lengths + PIECE_COST
-    order = np.argsort(~counts, kind="stable")
+    order = np.lexsort((_tickets(data, lengths), ~counts))
     order = order[costs[order] <= limit]  # one enormous piece must not shut out the rest
     keep = np.zeros(len(counts), bool)
     keep[order[np.cumsum(costs[order]) <= limit]] = True
-    data = np.frombuffer(pieces.data, np.uint8)[np.repeat(keep, lengths)]
-    kept = Pieces(data.tobytes(), np.cumsum(lengths[keep]).tobytes(), counts[keep].tobytes())
+    kept = Pieces(data[np.repeat(keep, lengths)].tobytes(), np.cumsum(lengths[keep]).tobytes(), counts[keep].tobytes())
     lost = counts[~keep].astype(float)
     return Tally(kept, Dropped(int(lost.sum()), int((lost * lengths[~keep]).sum()), int(lost.max(initial=0))))
 

@@ -2,12 +2,14 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import dask
 import distributed
 import pytest
 from shard_tools import END, contents, stories, write_json_lines
@@ -59,12 +61,11 @@ class Cluster:
             self.workers.append(self.start("worker", self.address, *options))
         self.client.wait_for_workers(2, timeout=60)
 
-    def run(self, *arguments, kill):
+    def run_and_kill(self, *arguments):
         self.fill()
-        if kill:
-            (self.folder / "kill the next reader").touch()
+        (self.folder / "kill the next reader").touch()
         assert main([*map(str, arguments), "--scheduler", self.address]) == 0
-        assert [worker.returncode for worker in self.workers if worker.poll()] == [-signal.SIGKILL] * kill
+        assert [worker.returncode for worker in self.workers if worker.poll()] == [-signal.SIGKILL]
 
 
 @pytest.fixture(scope="module")
@@ -83,20 +84,19 @@ def files(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:to fit in max_memory")
-@pytest.mark.parametrize("kill", [False, True])
-def test_merges_and_shards_equal_one_process_s(cluster, files, tmp_path, kill):
+def test_a_killed_worker_changes_no_byte(cluster, files, tmp_path):
     train = ["train", files, "--vocab-size", "400", "--special", END, "--tie-break", "first", "--max-memory", "60kB"]
     shard = ["shard", tmp_path / "alone.bpe", files, "--format", "megatron", "--shard-tokens", "20000"]
     shard += ["--validation-fraction", "0.1"]
     for command, name in (train, "{}.bpe"), (shard, "{}"):
         assert main([*map(str, command), "-o", str(tmp_path / name.format("alone"))]) == 0
-        cluster.run(*command, "-o", tmp_path / name.format("shared"), kill=kill)
+        cluster.run_and_kill(*command, "-o", tmp_path / name.format("shared"))
     assert (tmp_path / "shared.bpe").read_bytes() == (tmp_path / "alone.bpe").read_bytes()
     assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
     assert len(contents(tmp_path / "shared")) > 10
 
 
-def test_the_driver_reads_no_text(cluster, files, tmp_path, monkeypatch):
+def test_the_driver_reads_no_text_and_gets_the_same_bytes(cluster, files, tmp_path, monkeypatch):
     alone = Tokenizer.train(files, 400, special_tokens=[END])
     manifest = write_shards(alone, files, tmp_path / "alone")
     cluster.fill()
@@ -118,3 +118,11 @@ def test_mistakes(cluster, files, tmp_path, capsys):
     (files / "3.jsonl").write_text('{"text": "fine"}\nbroken\n')
     assert main(["count", str(files), "-o", str(tmp_path / "a.counts"), "--scheduler", cluster.address]) == 1
     assert "3.jsonl, line 2" in capsys.readouterr().err
+
+
+def test_a_scheduler_that_does_not_answer(files, tmp_path, capsys):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert main(["count", str(files), "-o", str(tmp_path / "a.counts"), "--scheduler", address]) == 1
+    assert f"error: no Dask scheduler answers at {address}" in capsys.readouterr().err

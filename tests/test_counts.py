@@ -132,6 +132,13 @@ def test_dropping_is_reported_and_is_the_same_everywhere(text_file, documents, m
     assert kept.most_common(30) == exact.most_common(30)
 
 
+def test_equally_rare_pieces_are_kept_from_all_over_the_corpus():
+    with pytest.warns(UserWarning, match="rarest"):
+        kept = PieceCounts({f"{number:04}": 1 for number in range(4000)}).within(1000 * (24 * 4 + 96))
+    by_quarter = Counter(piece[:1] for piece, _ in kept.items())
+    assert len(by_quarter) == 4 and min(by_quarter.values()) > 150
+
+
 def test_a_corpus_that_fits_loses_nothing(text_file):
     counts = PieceCounts.from_corpus(text_file)
     just_enough = sum(24 * len(piece) + 96 for piece, _ in counts.items())
@@ -178,7 +185,8 @@ import sys
 from bpe_nbdev import Tokenizer
 text = sys.stdin.buffer.read()
 copies = (text + b"." for _ in range(int(sys.argv[1])))
-print(Tokenizer.train(copies, 600, threads=1).fingerprint, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+print(Tokenizer.train(copies, 600, threads=1).fingerprint)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 

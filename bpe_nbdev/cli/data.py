@@ -6,6 +6,7 @@
 __all__ = ['MaxMemory', 'Scheduler', 'executor_at', 'count', 'shard']
 
 # %% ../../nbs/8_manual/13_data_commands.ipynb #5ee7bd16
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -50,6 +51,7 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
     if not address.strip():
         raise ValueError("--scheduler is empty: give the address that `dask scheduler` printed")
     distributed = import_extra("distributed", "dask")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what gets one line below
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -51,7 +51,8 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
     if not address.strip():
         raise ValueError("--scheduler is empty: give the address that `dask scheduler` printed")
     distributed = import_extra("distributed", "dask")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what gets one line below
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)  # Dask logs tracebacks for what gets one line below
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

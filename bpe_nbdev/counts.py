@@ -23,9 +23,9 @@ from .engine import Engine, Pieces
 from .errors import warn, whole_number
 from .files import StrPath, replacing
 from .memory import Budget, Dropped, Tally, add_within, lengths_of
-from .model import Model, Pattern, Step, as_bytes
+from .model import Model, Step, as_bytes
 from .reference.pipeline import model_from_merges, pieces_of
-from .reference.splitting import SplitChoice, split_steps
+from .reference.splitting import SplitChoice, checked_pattern, split_steps
 
 # %% ../nbs/4_tokenizer/13_counts.ipynb #83d4a9b7
 _MAGIC, _VERSION, _HEADER = b"\x89BPC\r\n\x1a\n", 1, struct.Struct("<8sII4Q")
@@ -59,8 +59,9 @@ def _parse(sections: list[bytes]) -> tuple[Tally, Model]:
     counts = np.frombuffer(pieces.counts, np.uint64)
     if len(counts) != len(lengths) or lengths.sum() != len(pieces.data) or (lengths <= 0).any() or not counts.all():
         raise ValueError
-    steps = [split_steps(step)[0] if isinstance(step, str) else Pattern(step["pattern"]) for step in facts["split"]]
-    return Tally(pieces, Dropped(**facts["dropped"])), model_from_merges([], tuple(steps), facts["special_tokens"])
+    steps = [split_steps(s)[0] if isinstance(s, str) else checked_pattern(s["pattern"]) for s in facts["split"]]
+    dropped = Dropped(**{name: whole_number(number, name) for name, number in dict(facts["dropped"]).items()})
+    return Tally(pieces, dropped), model_from_merges([], tuple(steps), facts["special_tokens"])
 
 
 def _read(path: StrPath) -> tuple[Tally, Model]:
@@ -78,7 +79,7 @@ def _read(path: StrPath) -> tuple[Tally, Model]:
             if version != _VERSION or _checksum(sections) != checksum:
                 raise ValueError
             return _parse(sections)
-        except (ValueError, TypeError, LookupError):
+        except (ValueError, TypeError, LookupError, RecursionError):
             raise ValueError(f"{path} is damaged or cut short: copy it again, or count the corpus again") from None
 
 # %% ../nbs/4_tokenizer/13_counts.ipynb #0d7a1ce9

@@ -10,6 +10,7 @@ import errno
 import os
 import secrets
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,12 @@ StrPath: TypeAlias = str | os.PathLike[str]
 def _refuse_folder(path: StrPath) -> None:
     if os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, "This is a folder: give a file's name", os.fspath(path))
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # a pipe cannot be synced
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -40,8 +47,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _sync(file)
         os.replace(draft, target)
     except BaseException as error:
         draft.unlink(missing_ok=True)
@@ -62,7 +68,7 @@ def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
         for path, data in contents.items():
             file = drafts.enter_context(replacing(path))
             file.write(data)
-            file.flush()  # a full disk must show now, while nothing has been renamed
+            _sync(file)  # a full disk must show now, while nothing has been renamed
 
 # %% ../nbs/9_support/02_files.ipynb #01ff9d8d
 def check_writable(path: StrPath) -> None:

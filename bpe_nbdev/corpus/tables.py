@@ -18,7 +18,7 @@ from .decoding import BAD, MARK_BAD, decoded_blocks, text_blocks
 from .finding import Source
 from .options import AS_TEXT, BLOCK_BYTES, OR_SKIP, Reading, Unreadable
 from .plain import Bundle, bundled
-from .records import WITHOUT_TEXT, field_position
+from .records import WITHOUT_TEXT, field_position, with_short_lines
 from ..errors import import_extra
 
 # %% ../../nbs/4_tokenizer/07_tables.ipynb #a9acbc21
@@ -107,7 +107,8 @@ def table_rows(rows: Any, header: Header, source: Source, reading: Reading) -> I
 def table_records(source: Source, reading: Reading) -> Iterator[bytes]:
     options = reading.options
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may be a whole book
-    lines = lines_of(decoded_blocks(source, reading) if options.raw else text_blocks(source, reading))
+    blocks = decoded_blocks(source, reading) if options.raw else text_blocks(source, reading)
+    lines = lines_of(with_short_lines(blocks, source))
     top = list(islice(lines, TITLE_LINES))
     if not any(map(str.strip, top)) and not any(map(str.strip, lines)):
         return

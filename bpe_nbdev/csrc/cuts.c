@@ -14,14 +14,16 @@ static bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, charac
            !crossable(&t->pairs, p[-1], p[0]);
 }
 
-static bool touches_added(const bpe_tokenizer *t, span text, size_t position) {
+/* The end of an added token that touches this position, or 0 if none does. */
+static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t position) {
     for (size_t back = 0; back <= smaller(position, t->longest_added); back++)
         for (int pass = 0; pass < 2; pass++) {
             const uint8_t *start = text.data + position - back;
             uint32_t id = added_at(t, &t->passes[pass], t->added_flags, start, text.data + text.length);
-            if (id != BPE_NO_ID && token_of(&t->model, id).length >= back) return true;
+            size_t length = id == BPE_NO_ID ? 0 : token_of(&t->model, id).length;
+            if (length && length >= back) return position - back + length;
         }
-    return false;
+    return 0;
 }
 
 /* The first position from `from`, and before `limit`, at which the text can be cut; or 0. */
@@ -35,7 +37,10 @@ static size_t find_cut(const bpe_tokenizer *t, span text, size_t from, size_t li
         character before = character_before(text.data, p), after = character_at(p, text.data + text.length);
         bool safe = piece_must_end(t->split->family, before, after, *p) ||
                     (!for_counting && merges_cannot_cross(t, p, before, after));
-        if (safe && !touches_added(t, text, position)) return position;
+        if (!safe) continue;
+        size_t token_end = touching_added_end(t, text, position);
+        if (!token_end) return position;
+        position = token_end; /* the same token touches every position up to there */
     }
     return 0;
 }

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..display import quoted
 from .gguf_layout import BOOL, I32, STRING, U32, Value, pack_keys, read_keys
-from .hf_config import as_metadata
+from .hf_config import as_metadata, using_metadata
 from .patterns import SplitNeeded
 from .ranks import merged_alone
 from .spelling import can_overlap, check_whole_pieces, from_spellings, spellings
@@ -91,6 +91,7 @@ def _carried_keys(metadata: Mapping[str, Any]) -> dict[str, Value]:
     return keys
 
 
+@using_metadata()
 def write(model: Model, path: Path) -> dict[Path, bytes]:
     """Lay out a GGUF file that holds only the vocabulary."""
     if model.nfc or model.prefix_space:

@@ -149,7 +149,7 @@ def read(path: Path) -> Model:
         if not file or not all(type(value) is int for value in file.values()):
             raise ValueError("this JSON is neither a tokenizer nor a vocabulary: give tokenizer.json, or its folder")
         return _from_pair(file, path if is_merges else _partner(path, vocab_names, merges_names))
-    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+    except hf_config.MISSHAPEN as error:
         raise ValueError(f"it is not laid out as Hugging Face's files are ({error!r:.200}): copy it again") from None
 
 # %% ../../nbs/3_formats/12_hf.ipynb #31ca8e37
@@ -195,6 +195,7 @@ def tokenizer_json(model: Model) -> dict[str, Any]:
     }
 
 
+@hf_config.using_metadata()
 def write(model: Model, folder: Path) -> dict[Path, bytes]:
     """Lay out a folder that `AutoTokenizer` loads."""
     if folder.is_file():

@@ -16,7 +16,7 @@ from .patterns import SplitNeeded
 from .spelling import first_text, text_lines
 from ..model import Model
 from ..reference.pipeline import model_from_merges
-from ..reference.splitting import steps_of
+from ..reference.splitting import checked_pattern, steps_of
 
 # %% ../../nbs/3_formats/16_minbpe.ipynb #ec1d649f
 def recognises(start: bytes) -> bool:
@@ -26,10 +26,7 @@ def recognises(start: bytes) -> bool:
 
 def _keeps_all_text(pattern: str) -> bool:
     samples = map("".join, product("aAéÉ中\u03011½ \t\r\n\xa0'_.+😀\0", repeat=2))
-    try:
-        compiled = regex.compile(pattern)
-    except regex.error as error:
-        raise ValueError(f"the pattern on line 2 does not compile ({error}): mend it") from None
+    compiled = regex.compile(checked_pattern(pattern).source)
     return compiled.groups == 0 and all("".join(compiled.findall(text)) == text for text in samples)
 
 

@@ -8,11 +8,10 @@ __all__ = ['recognises', 'read', 'write']
 # %% ../../nbs/3_formats/02_native.ipynb #a510b20a
 from pathlib import Path
 
-import regex
-
 from ..engine import Engine
 from ..layout import MAGIC, pack
 from ..model import Model, Pattern
+from ..reference.splitting import checked_pattern
 
 # %% ../../nbs/3_formats/02_native.ipynb #3103b0ee
 def recognises(start: bytes) -> bool:
@@ -24,11 +23,8 @@ def read(path: Path) -> Model:
     """Read a native file."""
     model = Engine(path.read_bytes()).model
     for step in model.split:
-        try:
-            if isinstance(step, Pattern):
-                regex.compile(step.source)
-        except (regex.error, RecursionError) as error:
-            raise ValueError(f"its split pattern does not compile ({error}): try a newer regex package") from None
+        if isinstance(step, Pattern):
+            checked_pattern(step.source)
     return model
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import regex
 
 from ..model import Model, Pattern, Step
-from ..reference.splitting import PATTERNS
+from ..reference.splitting import PATTERNS, checked_pattern
 
 # %% ../../nbs/3_formats/07_patterns.ipynb #22090bc2
 class SplitNeeded(ValueError):
@@ -117,8 +117,8 @@ def translate(source: str, *, from_oniguruma: bool = False) -> str:
     if translator.parts or empty:
         raise translator.refusal("an unopened group" if translator.parts else "a way to match nothing")
     try:
-        regex.compile(text if from_oniguruma else source)
-    except regex.error as error:
+        checked_pattern(text if from_oniguruma else source)
+    except ValueError as error:
         raise translator.refusal(f"a fault ({error})") from None
     return text
 

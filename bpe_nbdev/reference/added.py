@@ -111,12 +111,23 @@ def _is_too_new(character: str) -> bool:
     return unicodedata.ucd_3_2_0.category(character) == "Cn" and not any(run[0] <= code <= run[-1] for run in _RANGES)
 
 
+def _in_canonical_order(marks: regex.Match[str]) -> str:
+    apart = "".join(unicodedata.normalize("NFD", mark) for mark in marks[0])
+    runs = groupby(apart, lambda mark: unicodedata.combining(mark) > 0)
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
+
+
+def _composed(text: str) -> str:
+    """`unicodedata` sorts accents in quadratic time, so a long run of them is sorted first."""
+    return unicodedata.normalize("NFC", regex.sub(r"\p{M}{64,}", _in_canonical_order, text))
+
+
 def normalise(text: str) -> str:
     """Put text in NFC, as Unicode 9 defines it."""
     if unicodedata.is_normalized("NFC", text):
         return text
     stretches = (("".join(characters), too_new) for too_new, characters in groupby(text, _is_too_new))
-    return "".join(part if too_new else unicodedata.normalize("NFC", part) for part, too_new in stretches)
+    return "".join(part if too_new else _composed(part) for part, too_new in stretches)
 
 # %% ../../nbs/1_algorithm/06_added.ipynb #c9dc2c31
 class Segment(NamedTuple):
@@ -129,10 +140,14 @@ class Segment(NamedTuple):
 def _cut_out(text: str, tokens: Mapping[str, AddedToken]) -> Iterator[tuple[str, int | None]]:
     done = position = 0
     if tokens:
-        spellings = regex.compile("|".join(map(regex.escape, sorted(tokens, key=len, reverse=True))))
-        while match := spellings.search(text, position):
-            token, (start, end) = tokens[match[0]], match.span()
-            position = end
+        openings = regex.compile("|".join(map(regex.escape, sorted({spelling[0] for spelling in tokens}))))
+        lengths = sorted(set(map(len, tokens)), reverse=True)  # far fewer to try than there are tokens
+        while match := openings.search(text, position):
+            start = match.start()
+            spelling = next(filter(tokens.__contains__, (text[start : start + length] for length in lengths)), "")
+            position = end = start + max(len(spelling), 1)
+            if (token := tokens.get(spelling)) is None:
+                continue
             if token.single_word and (_is(r"\w", text, start - 1) or _is(r"\w", text, end)):
                 continue
             while token.lstrip and start > done and _is(r"\s", text, start - 1):

@@ -3,7 +3,7 @@ PYTHON ?= python3
 DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: demo bench test lint interop export engine
+.PHONY: sanitize portability fuzz demo bench test lint interop export engine
 
 test: lint engine
 	$(IN_DEV) nbdev_test --n_workers 2
@@ -22,6 +22,19 @@ interop: .venvs/interop/ready .venvs/tokenizers-1/ready $(LLAMA_TOKENIZE)
 	.venvs/interop/bin/python setup.py -q build_ext --inplace
 	LLAMA_TOKENIZE="$(LLAMA_TOKENIZE)" .venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
 	PYTHONPATH=.venvs/tokenizers-1 .venvs/interop/bin/pytest -q tests/test_exports.py
+
+# The C under ASan, UBSan and TSan, with each allocation failing in turn. Needs gcc, clang and clang's runtimes.
+sanitize: engine
+	$(IN_DEV) pytest -q --tb=short tests/c/sanitize.py
+
+# The export on gcc, clang, C++ and aarch64, and sizes near 32 bits. .ci/run lists the Debian packages.
+portability: engine
+	$(IN_DEV) pytest -q --tb=short tests/c/portability.py tests/c/huge.py
+
+# Each of TARGETS (load, text, readers) for DURATION seconds. 0 is a short pass from a fixed seed.
+DURATION ?= 600
+fuzz: engine
+	$(IN_DEV) python tests/fuzz/run.py $(DURATION) $(TARGETS)
 
 # The main job on real text. CORPUS=path chooses the text.
 demo: .venvs/demo/ready

@@ -1,0 +1,65 @@
+"""Run by sanitize.py, on a binding built with failing.h: each failed allocation is a MemoryError, and leaks nothing."""
+
+import ctypes
+import itertools
+import random
+
+import pytest
+from generators import random_text, trained_model
+
+from bpe_nbdev import _engine
+from bpe_nbdev.engine import Engine, Pieces
+
+LIBRARY = ctypes.CDLL(_engine.__file__)
+MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations", "failing_allocation", "live_blocks"])
+MODEL, TEXT = trained_model(0, "gpt2"), b"".join(random_text(random.Random(seed)) for seed in range(30))
+
+
+def use_everything():
+    engine = Engine.of(MODEL)
+    ids = engine.encode(TEXT)
+    dropped, _ = engine.encode_many([TEXT, "é"], dropout=0.2)
+    pieces = Pieces.add_up([engine.count([TEXT]), engine.count([b"more"])])
+    return ids, engine.decode(ids), engine.decode(dropped), engine.learn(pieces, 20)
+
+
+def test_each_allocation_of_the_binding_fails_in_turn():
+    expected, live = use_everything(), LIVE.value
+    MADE.value = 0
+    use_everything()
+    assert (total := MADE.value) > 30
+    for number in range(1, total + 1):
+        MADE.value, FAILING.value = 0, number
+        with pytest.raises(MemoryError):
+            use_everything()
+        assert LIVE.value == live
+    FAILING.value = 0
+    assert use_everything() == expected
+
+
+def test_each_allocation_of_python_objects_fails_in_turn():
+    testcapi = pytest.importorskip("_testcapi")
+    engine, text = Engine.of(MODEL), TEXT[:300]
+    handle, pieces, ids = engine.handle, tuple(engine.count([text])), engine.encode(text)
+    calls = [
+        (_engine.parsed, (handle,)),
+        (_engine.encode, (handle, "é the Word", None, 0)),
+        (_engine.encode_many, (handle, (text, "é"), None, 0, 0.0, 0, None)),
+        (_engine.decode, (handle, ids, False)),
+        (_engine.split, (handle, text, True)),
+        (_engine.count, (handle, (text,), None)),
+        (_engine.add_up, ([pieces, pieces],)),
+        (_engine.train, (handle, pieces, 9, 0, 1, 99, 2**20, 0, None)),
+    ]
+    for function, arguments in calls:
+        expected, live = function(*arguments), LIVE.value
+        for number in itertools.count():
+            testcapi.set_nomemory(number)
+            try:
+                result = function(*arguments)
+                break
+            except MemoryError:
+                pass
+            finally:
+                testcapi.remove_mem_hooks()
+        assert (result, LIVE.value) == (expected, live)

@@ -1,0 +1,26 @@
+"""What the C programs are built from and run on."""
+
+import random
+import subprocess
+from pathlib import Path
+
+from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
+
+from bpe_nbdev import Tokenizer
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+TEXT = b"".join(random_text(random.Random(seed), extra=ADDED) for seed in range(40))
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, **options)
+
+
+def saved_tokenizers(folder):
+    """A trained and an odd vocabulary for each split, by their files."""
+    models = [make(seed, split) for seed, split in enumerate(NAMED_SPLITS) for make in (trained_model, odd_model)]
+    tokenizers = {folder / f"{number}.bpe": Tokenizer(model) for number, model in enumerate(models)}
+    for path, tok in tokenizers.items():
+        tok.save(path)
+    return tokenizers

@@ -3,11 +3,11 @@ PYTHON ?= python3
 DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: sanitize portability fuzz demo bench test lint interop export engine
+.PHONY: demo test lint docs bench interop sanitize portability fuzz export engine
 
 test: lint engine
 	$(IN_DEV) nbdev_test --n_workers 2
-	$(IN_DEV) pytest -q
+	$(IN_DEV) pytest -q -n 2 --dist loadfile
 
 lint: $(DEV)/ready
 	$(IN_DEV) python tools/drift.py
@@ -35,6 +35,9 @@ portability: engine
 DURATION ?= 600
 fuzz: engine
 	$(IN_DEV) python tests/fuzz/run.py $(DURATION) $(TARGETS)
+
+docs: $(DEV)/ready
+	$(IN_DEV) python tools/docs.py
 
 # The main job on real text. CORPUS=path chooses the text.
 demo: .venvs/demo/ready

@@ -1,6 +1,6 @@
 """Do three models and three rank files give their own library's ids on every document of the benchmark text?
 
-Usage: python benchmarks/agreement.py FOLDER, in the environment of `make interop`.
+Usage: python benchmarks/agreement.py FOLDER
 OpenAI's rank files are read from ../shared/data/openai-ranks, or else fetched by tiktoken's own means.
 """
 
@@ -12,6 +12,7 @@ from unittest import mock
 
 import tiktoken
 import tokenizers
+from huggingface_hub import hf_hub_download
 from tiktoken.load import load_tiktoken_bpe
 from tiktoken_ext import openai_public
 
@@ -25,9 +26,9 @@ TEXTS = ["english", "code", "multilingual"]  # mixed.txt holds the same document
 
 def hub_pair(name):
     """Our tokenizer for a model, and its own library's way to encode a list of texts."""
-    theirs = tokenizers.Tokenizer.from_pretrained(name)
+    theirs = tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
     return Tokenizer.from_pretrained(name), lambda texts: [
-        row.ids for row in theirs.encode_batch_fast(texts, add_special_tokens=False)
+        row.ids for row in theirs.encode_batch(texts, add_special_tokens=False)
     ]
 
 

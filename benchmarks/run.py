@@ -17,10 +17,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from inputs import RANK_FILES, Task, prepare_text, prepare_tokenizer
+from inputs import CACHE, RANK_FILES, Task, prepare_text, prepare_tokenizer
 from rows import GROWTH, ROWS, Row
 
 HERE = Path(__file__).resolve().parent
+RESULTS = HERE / "results.json"
+SCRIPTS = ["lexical", "research", "sharding", "agreement"]
 prepared: set[str] = set()
 
 
@@ -63,8 +65,15 @@ def run_row(row: Row, rounds: int) -> dict[str, Any]:
             f"    {name:12}{result['seconds'] * 1000:11.2f} ms",
             f"{result['megabytes']:6} MB" if result["megabytes"] else "",
         )
-    facts = {"title": row.title, "required": row.required, "aim": row.aim, "verdict": verdict, "peer": best}
-    return facts | {"ratio": ratio, "spread": [min(ratios), max(ratios)], "times": times}
+    facts = {
+        "name": row.name,
+        "title": row.title,
+        "required": row.required,
+        "aim": row.aim,
+        "verdict": verdict,
+        "peer": best,
+    }
+    return facts | {"ratio": ratio, "spread": [min(ratios), max(ratios)], "rounds": rounds, "times": times}
 
 
 def run_growth(title: str, tasks: tuple[Task, ...], rounds: int) -> dict[str, Any]:
@@ -75,32 +84,47 @@ def run_growth(title: str, tasks: tuple[Task, ...], rounds: int) -> dict[str, An
         f"{before['seconds'] * 1000:.1f} to {after['seconds'] * 1000:.1f} ms,",
         f"{before['megabytes']} to {after['megabytes']} MB",
     )
-    return {"title": title, "before": before, "after": after}
+    return {"title": title, "rounds": rounds, "before": before, "after": after}
 
 
-def setting(rounds: int) -> dict[str, Any]:
+def setting() -> dict[str, Any]:
     peers = re.findall(r"(?m)^([\w-]+)==", (HERE / "requirements.txt").read_text())
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     return {
-        "rounds": rounds,
         "processor": f"{processor[0]}, {len(os.sched_getaffinity(0))} cores",
         "python": f"{platform.python_version()} ({platform.python_compiler()})",
         "versions": {name: version(name) for name in ["bpe_nbdev", "numpy", *peers]},
     }
 
 
+def run_script(name: str) -> str:
+    """Run one of the benchmarks that print a table of their own."""
+    prepare_text(Task(""))
+    printed = subprocess.check_output([sys.executable, HERE / f"{name}.py", CACHE / "text"], text=True)
+    print(printed)
+    return printed.rstrip()
+
+
+def save(fresh: dict[str, Any]) -> None:
+    """Put these results in the place of the same rows' older ones."""
+    old = json.loads(RESULTS.read_text()) if RESULTS.exists() else {"rows": [], "growth": [], "printed": {}}
+    by_name = {row["name"]: row for row in old["rows"] + fresh["rows"]}
+    rows = [by_name[row.name] for row in ROWS if row.name in by_name]
+    merged = {"rows": rows, "growth": fresh["growth"] or old["growth"], "printed": old["printed"] | fresh["printed"]}
+    RESULTS.write_text(json.dumps(fresh | merged, indent=1) + "\n")
+
+
 def main() -> None:
-    names = [row.name for row in ROWS] + ["growth"]
+    names = [*(row.name for row in ROWS), "growth", *SCRIPTS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", help=f"some of: {' '.join(names)}; by default all, and the results are saved"
-    )
+    parser.add_argument("rows", nargs="*", help=f"some of: {' '.join(names)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--save", action="store_true", help="keep the results in results.json, for the manual")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
         parser.error(f"unknown rows {sorted(unknown)}: choose among {' '.join(names)}")
     sys.stdout.reconfigure(line_buffering=True)
-    chosen, results = options.rows or names, {"setting": setting(options.rounds), "rows": [], "growth": []}
+    chosen, results = options.rows or names, {"setting": setting(), "rows": [], "growth": []}
     for row in (row for row in ROWS if row.name in chosen):
         if row.task.tokenizer in ("cl100k", "o200k") and not RANK_FILES.is_dir():
             print(f"{row.title}: not measured, as OpenAI's rank files are not in ../shared/data/openai-ranks")
@@ -108,8 +132,9 @@ def main() -> None:
             results["rows"].append(run_row(row, options.rounds))
     if "growth" in chosen:
         results["growth"] = [run_growth(title, tasks, options.rounds) for title, tasks in GROWTH.items()]
-    if not options.rows:
-        (HERE / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    results["printed"] = {name: run_script(name) for name in SCRIPTS if name in chosen}
+    if options.save:
+        save(results)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'HEAP_ONLY', 'AS_SEGMENTS', 'AS_PIECES', 'FIRST_CONTINUES',
-           'LAST_GOES_ON', 'Pieces', 'Engine']
+           'LAST_GOES_ON', 'Pieces', 'unpack', 'Engine']
 
 # %% ../nbs/2_engine/19_engine.ipynb #ec53a159
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,8 +56,9 @@ def _bits(value: int, count: int) -> list[bool]:
     return [bool(value >> place & 1) for place in range(count)]
 
 
-def _model_of(handle: object) -> Model:
-    switches, roles, steps, arrays, token_data, metadata = _engine.parsed(handle)
+def unpack(source: bytes | object) -> Model:
+    """Return the model in a native file, or behind a handle."""
+    switches, roles, steps, arrays, token_data, metadata = _engine.parsed(source)
     byte_ids, offsets, merges, added = (np.frombuffer(array, "<u4") for array in arrays)
     try:
         if not isinstance(json.loads(metadata), dict):
@@ -95,7 +96,7 @@ class Engine:
 
     def __init__(self, native_file: bytes) -> None:
         self.handle = _engine.load(native_file)
-        self.model = _model_of(self.handle)
+        self.model = unpack(self.handle)
 
     @classmethod
     def of(cls, model: Model) -> "Engine":
@@ -115,8 +116,15 @@ class Engine:
 
     def decode(self, ids: Iterable[int], skip_special: bool = False, first_position: int = 0) -> bytes:
         """Join the tokens of `ids`. An error counts their positions from `first_position`."""
+        return cast(bytes, self._decode(ids, skip_special, None, first_position))
+
+    def decode_text(self, ids: Iterable[int], skip_special: bool, errors: str) -> str:
+        """Join the tokens of `ids`, and read them as UTF-8."""
+        return cast(str, self._decode(ids, skip_special, str(errors), 0))
+
+    def _decode(self, ids: Iterable[int], skip_special: bool, errors: str | None, first_position: int) -> object:
         given, usable = _decodable(ids)
-        result = _engine.decode(self.handle, usable, skip_special)
+        result = _engine.decode(self.handle, usable, skip_special, errors)
         if isinstance(result, int):
             raise ValueError(
                 f"id {given[result]} at position {first_position + result} is not in the vocabulary, whose "

@@ -21,7 +21,7 @@ from .batch import Batch
 from .corpus import CorpusLike
 from .corpus.plain import bundled
 from .counts import PieceCounts
-from .engine import Engine
+from .engine import Engine, unpack
 from .files import StrPath
 from .formats import hf, hub, tiktoken
 from .jobs import JOB_BYTES, Job
@@ -61,7 +61,7 @@ class _Vocabulary:
         return pack(self.model)  # the native file, so that a pickle lasts as long as a saved tokenizer
 
     def __setstate__(self, native_file: bytes) -> None:
-        _Vocabulary.__init__(self, Engine(native_file).model)
+        _Vocabulary.__init__(self, unpack(native_file))
 
     @property
     def model(self) -> Model:
@@ -218,7 +218,7 @@ class _Codec(_Vocabulary):
 
     def decode(self, ids: Iterable[int], *, errors: str = "replace", skip_special: bool = False) -> str:
         """Turn ids into text. `errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`."""
-        return self._engine.decode(ids, skip_special).decode("utf-8", errors)
+        return self._engine.decode_text(ids, skip_special, errors)
 
     def stream_decoder(self, *, errors: str = "replace", skip_special: bool = False) -> StreamDecoder:
         """A decoder that takes one id at a time, and returns only whole characters."""

@@ -6,6 +6,7 @@ run  nbs/A/B.ipynb ...   regenerate the package, rebuild the engine, and store e
 """
 
 import argparse
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,10 +33,20 @@ def open_as_script(path: Path) -> None:
     jupytext.write(notebook, script, fmt="py:percent")
 
 
+def separate_title(notebook: nbformat.NotebookNode) -> None:
+    """nbdev takes a page's title and summary from its first cell, and drops whatever else is there."""
+    first = notebook.cells[0]
+    title, *rest = re.split(r"\n\n(?!> )", first.source, maxsplit=1)
+    if rest:
+        first.source = title
+        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(rest[0]))
+
+
 def save_as_notebook(script: Path) -> Path:
     path = ROOT / "nbs" / script.relative_to(ROOT / ".edit").with_suffix(".ipynb")
     path.parent.mkdir(parents=True, exist_ok=True)
     notebook = jupytext.read(script, fmt="py:percent")
+    separate_title(notebook)
     if path.exists():
         notebook = combine_inputs_with_outputs(notebook, nbformat.read(path, 4))  # keeps the cell ids
     notebook.metadata = {"kernelspec": KERNEL}

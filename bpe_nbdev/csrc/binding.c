@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/18_binding.ipynb cell 0 fence 0
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 0
 #define PY_SSIZE_T_CLEAN
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
@@ -31,7 +31,7 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         "or drop such bytes with drop_missing=True (--drop-missing)", byte);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 0 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 1
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;          /* called with the number of merges so far; or None */
@@ -63,7 +63,7 @@ static watch unlock(unlocked *u, PyObject *poll, const id_list *merges) {
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/2_engine/18_binding.ipynb cell 0 fence 2
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 2
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
 static bool view_text(PyObject *text, Py_buffer *view) {
@@ -98,7 +98,7 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
     return views;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 0 fence 3
+// %% nbs/2_engine/18_binding.ipynb cell 1 fence 3
 #define MAX_IDLE 64
 
 typedef struct {
@@ -152,11 +152,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-/* The parsed file: its switches, its three roles, its split steps, and its sections. */
-static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    handle *h;
-    if (!to_handle(capsule, &h)) return NULL;
-    const model *m = &h->tokenizer->model;
+static PyObject *describe(const model *m) {
     PyObject *steps = PyList_New(0);
     bool is_pattern;
     for (span rest = m->sections[SPLIT], text; steps && next_step(&rest, &is_pattern, &text);) {
@@ -169,7 +165,19 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *capsule) {
                          SECTION(OFFSETS), SECTION(MERGES), SECTION(ADDED), SECTION(TOKEN_DATA), SECTION(METADATA));
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 0
+/* The parsed file's switches, three roles, split steps and sections: of a handle, or of bytes, with no tables built. */
+static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
+    handle *h;
+    if (!PyBytes_Check(source)) return to_handle(source, &h) ? describe(&h->tokenizer->model) : NULL;
+    bpe_tokenizer *t = calloc(1, sizeof *t);
+    if (!t) return PyErr_NoMemory();
+    bpe_status status = copy_and_parse(t, (span){(uint8_t *)PyBytes_AsString(source), (size_t)PyBytes_Size(source)});
+    PyObject *result = status == BPE_OK ? describe(&t->model) : fail(status, t->model.fault);
+    bpe_free(t);
+    return result;
+}
+
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -218,7 +226,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 1
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
@@ -269,42 +277,61 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 2
-/* From a list of ints, or a buffer of uint32. A number that does not fit becomes BPE_NO_ID, which is never valid. */
-static bool read_ids(PyObject *source, id_list *ids) {
-    Py_buffer view = {0};
-    if (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0) return false;
-    size_t count = view.obj ? (size_t)view.len / 4 : (size_t)PyList_Size(source);
-    if (id_list_reserve(ids, count) != BPE_OK) PyErr_NoMemory();
-    else if (view.obj && count) memcpy(ids->items, view.buf, 4 * (ids->count = count));
-    for (; ids->items && ids->count < count; ids->count++) {
-        PyObject *item = PyList_GetItem(source, (Py_ssize_t)ids->count);
-        if (!item) break;
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 2
+#define DECODE_BATCH 2048
+
+/* A number that does not fit becomes BPE_NO_ID, which is never valid. */
+static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = PyList_GetItem(list, (Py_ssize_t)(first + i));
+        if (!item) return false;
         int overflow;
-        Py_INCREF(item); /* its __index__ could empty the list */
+        bool plain = PyLong_CheckExact(item);
+        if (!plain) Py_INCREF(item); /* its __index__ could empty the list */
         long id = PyLong_AsLongAndOverflow(item, &overflow);
-        Py_DECREF(item);
-        if (id == -1 && PyErr_Occurred()) break;
-        ids->items[ids->count] = id < 0 || id >= MAX_IDS ? BPE_NO_ID : (uint32_t)id;
+        if (!plain) Py_DECREF(item);
+        if (id == -1 && PyErr_Occurred()) return false;
+        ids[i] = id < 0 || id >= MAX_IDS ? BPE_NO_ID : (uint32_t)id;
     }
-    PyBuffer_Release(&view);
-    return !PyErr_Occurred();
+    return true;
 }
 
-/* Returns bytes, or the position of the first unknown id. */
+/* From a list of ints, or else from a buffer of uint32. Returns the position of an unknown id, or None. */
+static PyObject *decode_into(const bpe_tokenizer *t, PyObject *list, span buffer, bool skip_special, byte_list *text) {
+    uint32_t ids[DECODE_BATCH];
+    size_t total = list ? (size_t)PyList_Size(list) : buffer.length / 4;
+    for (size_t first = 0, count, length; first < total; first += count) {
+        count = smaller(DECODE_BATCH, total - first);
+        if (!list) memcpy(ids, buffer.data + 4 * first, 4 * count);
+        else if (!read_list(list, first, count, ids)) return NULL;
+        bpe_status status = measure_ids(t, ids, count, skip_special, &length);
+        if (status == BPE_UNKNOWN_ID) return PyLong_FromSize_t(first + length);
+        if (status != BPE_OK || byte_list_reserve(text, length) != BPE_OK) return PyErr_NoMemory();
+        copy_tokens(t, ids, count, skip_special, text->items + text->count, length);
+        text->count += length;
+    }
+    Py_RETURN_NONE;
+}
+
+/* Returns bytes; or with the name of an error handler, a str; or the position of the first unknown id. */
 static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
-    PyObject *source, *result = NULL;
+    PyObject *source;
     int skip_special;
-    id_list ids = {0};
-    if (PyArg_ParseTuple(args, "O&Op", to_handle, &h, &source, &skip_special) && read_ids(source, &ids)) {
-        size_t length;
-        bpe_status status = measure_ids(h->tokenizer, ids.items, ids.count, skip_special, &length);
-        if (status != BPE_OK) result = status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(length) : PyErr_NoMemory();
-        else if ((result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length)))
-            copy_tokens(h->tokenizer, ids.items, ids.count, skip_special, (uint8_t *)PyBytes_AsString(result), length);
+    const char *errors;
+    Py_buffer view = {0};
+    if (!PyArg_ParseTuple(args, "O&Opz", to_handle, &h, &source, &skip_special, &errors) ||
+        (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0)) return NULL;
+    byte_list text = {0};
+    PyObject *result = decode_into(h->tokenizer, view.obj ? NULL : source, span_of(&view), skip_special, &text);
+    if (result == Py_None) {
+        Py_DECREF(result);
+        const char *bytes = text.items ? (char *)text.items : "";
+        result = errors ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)text.count, errors)
+                        : PyBytes_FromStringAndSize(bytes, (Py_ssize_t)text.count);
     }
-    free(ids.items);
+    PyBuffer_Release(&view);
+    free(text.items);
     return result;
 }
 
@@ -338,7 +365,7 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
+// %% nbs/2_engine/18_binding.ipynb cell 3 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -423,7 +450,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 3 fence 1
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},

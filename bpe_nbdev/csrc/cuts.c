@@ -1,12 +1,12 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/15_cuts.ipynb cell 0 fence 0
+// %% nbs/2_engine/15_cuts.ipynb cell 1 fence 0
 static bool piece_must_end(split_family family, character before, character after, uint8_t next_byte) {
     if (family == UNSPLIT) return false;
     if (family == SUPERWORD) return before.bits & NUMBER && !(after.bits & NUMBER);
     return before.bits & (LETTER | NUMBER) && after.bits & (SPACE | OTHER) && !(after.bits & UPPER) && next_byte != '\'';
 }
 
-// %% nbs/2_engine/15_cuts.ipynb cell 0 fence 1
+// %% nbs/2_engine/15_cuts.ipynb cell 1 fence 1
 static bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character before, character after) {
     bool long_pieces = t->split->family == UNSPLIT || (t->split->family == SUPERWORD && !(after.bits & NUMBER));
     return long_pieces && !(t->model.switches & WHOLE_PIECES) && !(before.bits & after.bits & SPACE) &&

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/14_decode.ipynb cell 0 fence 0
+// %% nbs/2_engine/14_decode.ipynb cell 1 fence 0
 static inline span decoded_token(const bpe_tokenizer *t, uint32_t id, bool skip_special) {
     span token = token_of(&t->model, id);
     if (skip_special && t->added_flags[id] & SPECIAL) token.length = 0;

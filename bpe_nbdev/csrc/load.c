@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/10_load.ipynb cell 0 fence 0
+// %% nbs/2_engine/10_load.ipynb cell 1 fence 0
 #define IS_ADDED 128 /* beside the file's flags, so that an added token's are never 0 */
 #define COPY_SLACK 16 /* decoding reads this far past a token's start */
 
@@ -41,7 +41,7 @@ static bpe_status choose_split(bpe_tokenizer *t) {
     return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 0 fence 1
+// %% nbs/2_engine/10_load.ipynb cell 1 fence 1
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
@@ -91,7 +91,7 @@ static bpe_status build_added(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 0 fence 2
+// %% nbs/2_engine/10_load.ipynb cell 1 fence 2
 static int compare_spans(span a, span b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length) : memcmp(a.data, b.data, a.length);
 }
@@ -130,7 +130,7 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 0 fence 3
+// %% nbs/2_engine/10_load.ipynb cell 1 fence 3
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
     void *owned[] = {t->file, t->pairs.slots, t->pairs.filter, t->seams.tokens, t->seams.trie.items, t->added_flags,
@@ -138,12 +138,16 @@ void bpe_free(bpe_tokenizer *t) {
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
 }
 
-/* Fill in a zeroed tokenizer. */
-static bpe_status build_tokenizer(bpe_tokenizer *t, span file) {
+/* Start on a zeroed tokenizer. */
+static bpe_status copy_and_parse(bpe_tokenizer *t, span file) {
     if (!(t->file = calloc(file.length + COPY_SLACK, 1))) return BPE_NO_MEMORY;
     if (file.length) memcpy(t->file, file.data, file.length);
     TRY(parse(&t->model, (span){t->file, file.length}));
-    TRY(choose_split(t));
+    return choose_split(t);
+}
+
+static bpe_status build_tokenizer(bpe_tokenizer *t, span file) {
+    TRY(copy_and_parse(t, file));
     t->use_blocks = has_blocks();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= word_at(&t->model, BYTE_IDS, byte) == BPE_NO_ID;
     TRY(build_pairs(&t->pairs, &t->model));

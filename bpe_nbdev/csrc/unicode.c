@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 0
+// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 0
 #include "unicode_table.c"
 
 enum {
@@ -15,12 +15,12 @@ enum {
 
 typedef struct { unsigned bits, size; } character;
 
-// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 1
+// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 1
 static inline character classed(uint32_t code, unsigned size) {
     return (character){unicode_classes[unicode_blocks[code >> 7] << 7 | (code & 127)], size};
 }
 
-// %% nbs/2_engine/04_unicode.ipynb cell 0 fence 2
+// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 2
 static inline bool continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
 
 /* The character at p. At the end of the text it has no bits and no size. */

@@ -8,7 +8,7 @@ __all__ = ['recognises', 'read', 'write']
 # %% ../../nbs/3_formats/02_native.ipynb #a510b20a
 from pathlib import Path
 
-from ..engine import Engine
+from ..engine import unpack
 from ..layout import MAGIC, pack
 from ..model import Model, Pattern
 from ..reference.splitting import checked_pattern
@@ -21,7 +21,7 @@ def recognises(start: bytes) -> bool:
 
 def read(path: Path) -> Model:
     """Read a native file."""
-    model = Engine(path.read_bytes()).model
+    model = unpack(path.read_bytes())
     for step in model.split:
         if isinstance(step, Pattern):
             checked_pattern(step.source)

@@ -1,0 +1,69 @@
+"""Render the site into _docs/, and fail on a missing page or a broken internal link."""
+
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from tangle import ROOT, notebooks
+
+SITE = ROOT / "_docs"
+
+
+class Page(HTMLParser):
+    """The anchors that a page has, and the addresses that it refers to."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.anchors: set[str] = {""}
+        self.links: set[str] = set()
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.anchors.update(value for name, value in attrs if name == "id" and value)
+        self.links.update(value for name, value in attrs if name in ("href", "src") and value)
+
+
+def broken_links(site: Path) -> list[str]:
+    pages = {path.resolve(): Page(path) for path in site.rglob("*.html")}
+    broken = []
+    for path, page in pages.items():
+        for link in sorted(page.links):
+            address = urlsplit(link)
+            if address.scheme or address.netloc:
+                continue
+            folder = site if address.path.startswith("/") else path.parent
+            target = (folder / unquote(address.path).lstrip("/")).resolve() if address.path else path
+            if not target.exists() or (target in pages and unquote(address.fragment) not in pages[target].anchors):
+                broken.append(f"{path.relative_to(site.resolve())}: the link {link} leads nowhere")
+    return broken
+
+
+def page_of(notebook: Path) -> Path:
+    return notebook.with_name(re.sub(r"^\d+_", "", notebook.stem) + ".html")
+
+
+def missing_pages(site: Path) -> list[str]:
+    sidebar = (ROOT / "_quarto.yml").read_text("utf-8")
+    names = [path.relative_to(ROOT / "nbs") for path in notebooks(ROOT)]
+    return [f"{name} is not in the sidebar, in _quarto.yml" for name in names if name.as_posix() not in sidebar] + [
+        f"{name} has no page" for name in names if not (site / page_of(name)).exists()
+    ]
+
+
+def main() -> None:
+    if not shutil.which("quarto"):  # nbdev would try to install it with sudo
+        sys.exit("The site needs Quarto on the PATH: install it from https://quarto.org or from conda-forge.")
+    for folder in ROOT / "_proc", SITE:
+        shutil.rmtree(folder, ignore_errors=True)
+    subprocess.run([Path(sys.executable).with_name("nbdev_docs"), "--n_workers", "2"], cwd=ROOT, check=True)
+    if faults := missing_pages(SITE) + broken_links(SITE):
+        sys.exit("\n".join(faults))
+    print(f"{len(notebooks(ROOT))} pages, and no broken link: open _docs/index.html")
+
+
+if __name__ == "__main__":
+    main()

@@ -157,3 +157,26 @@ def test_what_was_not_run_has_not_passed(monkeypatch):
     assert [result.status for result in report.engines.values()] == ["passed", "not checked", "not checked"]
     assert not report.ok
     assert "pip install tiktoken" in repr(report)
+
+
+@pytest.mark.parametrize("change", ["extend", "prune", "truncate", "superword"])
+def test_a_changed_tokenizer_keeps_its_ids(change):
+    texts, more = valid_texts(6, 100, ["<s>"]), valid_texts(7, 100, ["<s>"])
+    tok = Tokenizer.train(texts, 700, special_tokens=["<s>"], superword_after=500 if change == "superword" else None)
+    if change == "extend":
+        tok = tok.extend(more, 900)
+    elif change != "superword":
+        tok, _ = tok.prune(more, 500) if change == "prune" else tok.truncate(500)
+    assert_passes(tok, texts + more, ["hf"])
+    passes_or_is_refused(tok, texts + more, "tiktoken")
+
+
+def test_the_post_processor_follows_renumbered_ids(tmp_path):
+    tok = Tokenizer.train(valid_texts(6, 50), 400, bos_token="<s>")
+    Tokenizer(replace(tok.model, metadata='{"adds_bos": true}')).export(tmp_path / "before", "hf")
+    smaller, _ = Tokenizer.load(tmp_path / "before").truncate(300)
+    smaller.export(tmp_path / "after", "hf")
+    theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "after" / "tokenizer.json"))
+    assert (
+        list((theirs.compile() if REWRITTEN else theirs).encode("a").ids) == smaller.encode("a", bos=True) == [299, 97]
+    )

@@ -8,7 +8,7 @@ import pytest
 import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
-from bpe_nbdev import Tokenizer, counting, crosscheck, encoding, reference
+from bpe_nbdev import Tokenizer, _engine, counting, crosscheck, encoding, reference
 from bpe_nbdev.checking.compiled import CompiledTokenizer
 from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces
@@ -55,6 +55,16 @@ def test_training_equals_the_reference(split, tie_break, monkeypatch):
                 tok = Tokenizer.train(texts, 300, split=split, threads=threads, **options)
             assert tok.merges == Tokenizer(expected).merges
             assert tok.fingerprint == expected.fingerprint
+
+
+def test_utf8_checking_equals_pythons():
+    rng = random.Random(9)
+    for text in (random_text(rng) for _ in range(2000)):
+        try:
+            valid = len(text.decode().encode())
+        except UnicodeDecodeError as error:
+            valid = error.start
+        assert _engine.utf8_prefix(text) == valid
 
 
 def test_training_can_start_from_another_tokenizer():

@@ -20,6 +20,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from .. import _engine
 from .finding import Source
 from .options import COMPRESSIONS, OR_SKIP, Options, Reading, Unreadable, unix_newlines
 from ..errors import import_extra
@@ -187,11 +188,11 @@ def to_utf8(blocks: Iterator[bytes], encoding: str, source: Source, options: Opt
         block, held = next(blocks, b""), decoder.getstate()[0]
         offset += len(block)
         try:
-            if encoding == "utf-8" and not held and block.isascii():
-                yield block
-            elif encoding == "utf-8" and strict:
-                decoder.decode(block, final=not block)
-                yield (held + block)[: len(held) + len(block) - len(decoder.getstate()[0])]
+            if encoding == "utf-8":  # valid bytes stay as they are, with no str made: the decoder gets only the rest
+                data = held + block
+                valid = _engine.utf8_prefix(data)
+                decoder.reset()
+                yield data[:valid] + decoder.decode(data[valid:], final=not block).encode(errors="surrogateescape")
             else:
                 yield decoder.decode(block, final=not block).encode(errors="surrogateescape")
         except UnicodeDecodeError as error:

@@ -354,6 +354,13 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     return pieces;
 }
 
+static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
+    return PyLong_FromSize_t(utf8_prefix((span){(uint8_t *)data, (size_t)size}));
+}
+
 static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     Py_buffer text;
@@ -458,6 +465,7 @@ static PyMethodDef functions[] = {
     {"encode_many", py_encode_many, METH_VARARGS, NULL},
     {"decode", py_decode, METH_VARARGS, NULL},
     {"split", py_split, METH_VARARGS, NULL},
+    {"utf8_prefix", py_utf8_prefix, METH_O, NULL},
     {"find_cut", py_find_cut, METH_VARARGS, NULL},
     {"count", py_count, METH_VARARGS, NULL},
     {"add_up", py_add_up, METH_O, NULL},

@@ -120,7 +120,7 @@ static size_t split_blocks(const split_rule *rule, span text, size_t start, size
 static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
     size_t count = 0, resume = use_blocks && rule->family != UNSPLIT && rule->family != SUPERWORD ? 0 : SIZE_MAX;
     while (count < BATCH && start < text.length) {
-        if (start >= resume && text.length - start >= 64 && !(read_u64(text.data + start) & 0x8080808080808080u)) {
+        if (start >= resume && text.length - start >= 64 && !(read_u64(text.data + start) & HIGH_BITS)) {
             resume = split_blocks(rule, text, start, ends, &count) + 1;
             if (count) start = ends[count - 1];
             if (count >= BATCH) break;

@@ -52,13 +52,6 @@ static uint32_t find_added(const bpe_tokenizer *t, span text) {
     return BPE_NO_ID;
 }
 
-static bool is_utf8(span text) {
-    character c;
-    for (size_t i = 0; i < text.length; i += c.size)
-        if ((c = character_at(text.data + i, text.data + text.length)).size == 1 && text.data[i] > 127) return false;
-    return true;
-}
-
 static bpe_status build_added_pass(bpe_tokenizer *t, added_pass *pass, unsigned normalized) {
     keyword *words = new_table(t->model.added_count, sizeof *words);
     if (!words) return BPE_NO_MEMORY;
@@ -85,7 +78,8 @@ static bpe_status build_added(bpe_tokenizer *t) {
     TRY(build_added_pass(t, &t->passes[1], NORMALIZED));
     for (uint32_t i = 0; i < t->model.added_count; i++) {
         uint32_t id = word_at(&t->model, ADDED, 2 * i);
-        if (!is_utf8(token_of(&t->model, id)) || find_added(t, token_of(&t->model, id)) != id)
+        span text = token_of(&t->model, id);
+        if (utf8_prefix(text) < text.length || find_added(t, text) != id)
             return refuse(&t->model, BPE_INCONSISTENT, "an added token is not UTF-8, or has another's spelling");
     }
     return BPE_OK;

@@ -42,7 +42,6 @@ typedef struct {
 } trie_builder;
 
 static bpe_status extend_trie(trie_builder *b, size_t size) {
-    if (size <= b->trie->count) return BPE_OK;
     if (size > INT32_MAX) return BPE_OVER_LIMIT;
     size += 256;
     TRY(trie_reserve(b->trie, size - b->trie->count));
@@ -58,7 +57,7 @@ static bpe_status extend_trie(trie_builder *b, size_t size) {
 /* Choose a base at which all of these bytes have free slots, and claim them. */
 static bpe_status place_children(trie_builder *b, const uint8_t *bytes, size_t count, size_t *chosen) {
     for (size_t slot = b->first_free;; slot++) {
-        TRY(extend_trie(b, slot + 256));
+        if (slot + 256 > b->trie->count) TRY(extend_trie(b, slot + 256));
         uint8_t *taken = b->taken.items;
         size_t base = slot - bytes[0], fitting = 0;
         while (fitting < count && !(taken[base + bytes[fitting]] & SLOT_TAKEN)) fitting++;

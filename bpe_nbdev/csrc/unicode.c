@@ -15,6 +15,8 @@ enum {
 
 typedef struct { unsigned bits, size; } character;
 
+#define HIGH_BITS UINT64_C(0x8080808080808080) /* none is set in eight bytes of ASCII */
+
 // %% nbs/2_engine/04_unicode.ipynb cell 1 fence 1
 static inline character classed(uint32_t code, unsigned size) {
     return (character){unicode_classes[unicode_blocks[code >> 7] << 7 | (code & 127)], size};
@@ -55,4 +57,14 @@ static character character_before(const uint8_t *start, const uint8_t *p) {
 static ALWAYS_INLINE const uint8_t *skip(const uint8_t *p, const uint8_t *end, unsigned bits) {
     for (character c; (c = character_at(p, end)).bits & bits;) p += c.size;
     return p;
+}
+
+/* How many bytes at the start are whole, valid characters. */
+static size_t utf8_prefix(span text) {
+    const uint8_t *p = text.data, *end = p + text.length;
+    for (unsigned size; p < end; p += size) {
+        size = end - p >= 16 && !((read_u64(p) | read_u64(p + 8)) & HIGH_BITS) ? 16 : character_at(p, end).size;
+        if (size == 1 && *p > 127) break;
+    }
+    return (size_t)(p - text.data);
 }

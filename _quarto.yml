@@ -106,7 +106,7 @@ website:
               - 4_tokenizer/06_records.ipynb
               - 4_tokenizer/07_tables.ipynb
               - 4_tokenizer/08_sampling.ipynb
-              - 4_tokenizer/09_parts.ipynb
+              - 4_tokenizer/09_dividing.ipynb
           - section: Counting and encoding
             contents:
               - 4_tokenizer/10_memory.ipynb

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from bpe_nbdev import Corpus
-from bpe_nbdev.corpus import documents, parts
+from bpe_nbdev.corpus import dividing, documents
 from bpe_nbdev.corpus.plain import whole_documents
 
 pytestmark = pytest.mark.filterwarnings("ignore:as errors=")
@@ -102,7 +102,7 @@ def test_a_part_refuses_a_file_that_has_changed(tmp_path):
 @pytest.mark.parametrize("small", [True, False])
 def test_the_fingerprint_follows_files_and_options(tmp_path, monkeypatch, small):
     if not small:
-        monkeypatch.setattr(parts, "HASHED_WHOLE", 0)
+        monkeypatch.setattr(dividing, "HASHED_WHOLE", 0)
     path = tmp_path / "a.txt"
     path.write_text("one")
     first = Corpus(path).fingerprint()

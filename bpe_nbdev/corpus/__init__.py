@@ -15,6 +15,7 @@ from glob import iglob
 from itertools import groupby, repeat
 from typing import Any, TypeAlias
 
+from .dividing import divide, fingerprint_of
 from .finding import Source, find_sources
 from bpe_nbdev.corpus.options import (
     BLOCK_BYTES,
@@ -25,7 +26,6 @@ from bpe_nbdev.corpus.options import (
     checked_separator,
     report_skipped,
 )
-from .parts import divide, fingerprint_of
 from .plain import Bundle, bundled, plain_bundles, settled, whole_documents
 from .records import json_bundles
 from .tables import parquet_bundles, table_bundles

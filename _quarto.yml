@@ -42,6 +42,7 @@ website:
           - 2_engine/05_split.ipynb
           - 2_engine/06_blocks.ipynb
           - 2_engine/07_heap.ipynb
+          - 2_engine/07_scan.ipynb
           - 2_engine/08_trie.ipynb
           - 2_engine/09_seams.ipynb
           - 2_engine/10_load.ipynb
@@ -84,7 +85,7 @@ website:
           - 8_manual/05_pytorch.ipynb
           - 8_manual/02_c_program.ipynb
           - 8_manual/04_moving.ipynb
-          - 8_manual/07_adapt_gpt2.ipynb
+          - 8_manual/06_adapt_gpt2.ipynb
           - 8_manual/06_cluster.ipynb
       - section: Manual
         contents:
@@ -92,7 +93,8 @@ website:
           - 8_manual/10_cli.ipynb
           - 8_manual/09_api.ipynb
           - 8_manual/07_formats.ipynb
-          - 8_manual/07_limits.ipynb
+          - 8_manual/08_limits.ipynb
+          - 8_manual/08_benchmarks.ipynb
           - 8_manual/20_architecture.ipynb
       - section: The rest of the source
         contents:

@@ -7,6 +7,7 @@
 #include "split.c"
 #include "blocks.c"
 #include "heap.c"
+#include "scan.c"
 #include "trie.c"
 #include "seams.c"
 #include "load.c"

@@ -36,7 +36,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
 // %% nbs/2_engine/12_cache.ipynb cell 3 fence 1
 #define INLINE_IDS 3
 #define MAX_CACHED_PIECE 256
-#define MIN_CACHE_BITS 6
+#define MIN_CACHE_BITS 5
 #define MAX_CACHE_BITS 20   /* 32 MB of entries */
 #define MAX_SPILL (1 << 23) /* 32 MB */
 #define OVERRUN 16          /* ids are copied in fixed amounts, so every list has this many to spare */
@@ -56,13 +56,11 @@ typedef struct {
     id_list spill;
 } piece_cache;
 
-static inline cache_entry *home_of(const piece_cache *c, piece_key key) {
-    return c->entries + (key_hash(key) >> (64 - c->bits));
-}
+static inline size_t home_of(piece_key key, unsigned bits) { return (size_t)(key_hash(key) >> (64 - bits)); }
 
 /* The entry with this key, or the free slot where it would go. */
 static inline cache_entry *find_entry(const piece_cache *c, piece_key key) {
-    cache_entry *entry = home_of(c, key), *end = c->entries + ((size_t)1 << c->bits);
+    cache_entry *entry = c->entries + home_of(key, c->bits), *end = c->entries + ((size_t)1 << c->bits);
     while (entry->key.high && !same_key(entry->key, key))
         if (++entry == end) entry = c->entries;
     return entry;
@@ -100,7 +98,8 @@ static bpe_status resize_cache(piece_cache *c, unsigned bits) {
 
 static bpe_status make_room(piece_cache *c) {
     size_t slots = (size_t)1 << c->bits;
-    if (c->bits < MAX_CACHE_BITS && c->stored > slots / 2) TRY(resize_cache(c, c->bits + 2));
+    if (c->bits < MAX_CACHE_BITS && c->stored > slots / 8 * 5)
+        TRY(resize_cache(c, (unsigned)smaller(c->bits + 2, MAX_CACHE_BITS)));
     if (c->stored > (1 << MAX_CACHE_BITS) / 8 * 7 || c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) {
         memset(c->entries, 0, sizeof *c->entries << c->bits);
         c->stored = c->spill.count = 0;

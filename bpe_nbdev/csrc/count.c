@@ -25,8 +25,6 @@ static inline span piece_at(const uint8_t *data, const uint64_t *ends, size_t in
     return (span){data + start, (size_t)ends[index] - start};
 }
 
-static inline size_t home_slot(const counter *c, piece_key key) { return key_hash(key) >> (64 - c->bits); }
-
 static void free_counter(counter *c) {
     free(c->slots);
     free(c->data.items);
@@ -44,7 +42,7 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
         c->bits = bits;
         for (size_t i = 0; old.slots && i < (size_t)1 << old.bits; i++) {
             if (!old.slots[i].key.high) continue;
-            size_t slot = home_slot(c, old.slots[i].key);
+            size_t slot = home_of(old.slots[i].key, bits);
             while (slots[slot].key.high) slot = (slot + 1) & (((size_t)1 << bits) - 1);
             slots[slot] = old.slots[i];
         }
@@ -55,7 +53,7 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
 
 // %% nbs/2_engine/16_count.ipynb cell 1 fence 1
 static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count) {
-    size_t index = home_slot(c, key);
+    size_t index = home_of(key, c->bits);
     for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
         count_slot *slot = &c->slots[index];
         if (!same_key(slot->key, key)) continue;
@@ -79,10 +77,10 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, watch *w, span text, size_
     piece_key keys[BATCH_ROOM];
     for (size_t i = 0, from = start; i < count; from = ends[i++]) {
         keys[i] = key_of(text.data + from, ends[i] - from, text.data + text.length);
-        PREFETCH(&table.slots[home_slot(&table, keys[i])]);
+        PREFETCH(&table.slots[home_of(keys[i], table.bits)]);
     }
     for (size_t i = 0, from = start; i < count; from = ends[i++]) {
-        count_slot *slot = &table.slots[home_slot(&table, keys[i])];
+        count_slot *slot = &table.slots[home_of(keys[i], table.bits)];
         if (!counts && LIKELY(same_key(slot->key, keys[i]) && keys[i].high < LONG_KEY)) slot->count++;
         else TRY(add_slowly(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1));
     }

@@ -17,6 +17,10 @@ struct bpe_encoder {
 
 static bpe_status merge_bytes(bpe_encoder *e, span piece) {
     const bpe_tokenizer *t = e->tokenizer;
+    if (piece.length <= MAX_SCANNED && !(e->flags & HEAP_ONLY)) {
+        merge_by_scanning(&t->model, &t->pairs, piece, &e->out);
+        return BPE_OK;
+    }
     size_t before = e->out.count;
     if (t->seams.usable && !(e->flags & HEAP_ONLY)) TRY(merge_by_seams(&t->seams, &t->pairs, &e->watch, piece, &e->out));
     return e->out.count > before ? BPE_OK : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->watch, piece, &e->out);
@@ -90,36 +94,36 @@ static NEVER_INLINE bpe_status encode_slowly(bpe_encoder *e, span piece, piece_k
 }
 
 // %% nbs/2_engine/13_encode.ipynb cell 1 fence 3
-#define LEAD 24
+#define LEAD 40
 
 static bpe_status encode_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count, bool fragments) {
     TRY(report_work(&e->watch, ends[count - 1] - start));
     TRY(id_list_reserve(&e->out, ends[count - 1] - start + OVERRUN));
-    piece_key keys[BATCH_ROOM];
+    struct { piece_key key; size_t home; } wanted[BATCH_ROOM];
     uint64_t mark = fragments && e->tokenizer->model.switches & WHOLE_PIECES ? FRAGMENT_KEY : 0;
-    piece_cache cache = e->cache; /* a copy, which the compiler can keep in registers */
+    const cache_entry *entries = e->cache.entries; /* copies, which the compiler can keep in registers */
+    const unsigned bits = e->cache.bits;
+    for (size_t i = 0, from = start; i < count; from = ends[i++]) {
+        piece_key key = key_of(text.data + from, ends[i] - from, text.data + text.length);
+        key.high |= mark;
+        wanted[i].key = key;
+        wanted[i].home = home_of(key, bits);
+        if (i < LEAD) PREFETCH(&entries[wanted[i].home]);
+    }
     uint32_t *out = e->out.items + e->out.count, most = e->flags & HEAP_ONLY ? 0 : INLINE_IDS;
-    for (size_t ahead = 0, lead = smaller(LEAD, count), from = start; ahead < count + lead; ahead++) {
-        if (LIKELY(ahead < count)) {
-            piece_key key = key_of(text.data + from, ends[ahead] - from, text.data + text.length);
-            key.high |= mark;
-            keys[ahead] = key;
-            PREFETCH(home_of(&cache, key));
-            from = ends[ahead];
-        }
-        if (!LIKELY(ahead >= lead)) continue;
-        size_t i = ahead - lead;
-        const cache_entry *entry = home_of(&cache, keys[i]);
-        if (LIKELY(same_key(entry->key, keys[i]) && entry->count <= most)) {
+    for (size_t i = 0; i < count; i++) {
+        if (LIKELY(i + LEAD < count)) PREFETCH(&entries[wanted[i + LEAD].home]);
+        const cache_entry *entry = &entries[wanted[i].home];
+        if (LIKELY(same_key(entry->key, wanted[i].key) && entry->count <= most)) {
             memcpy(out, entry->ids, sizeof entry->ids);
             out += entry->count;
             continue;
         }
         size_t first = i ? ends[i - 1] : start;
         e->out.count = (size_t)(out - e->out.items);
-        TRY(encode_slowly(e, (span){text.data + first, ends[i] - first}, keys[i], fragments));
+        TRY(encode_slowly(e, (span){text.data + first, ends[i] - first}, wanted[i].key, fragments));
         out = e->out.items + e->out.count;
-        cache = e->cache;
+        entries = e->cache.entries; /* if the table grew, the old homes merely miss */
     }
     e->out.count = (size_t)(out - e->out.items);
     return BPE_OK;

@@ -6,28 +6,38 @@ typedef struct { uint32_t left, right, rank, result; } pair_slot; /* rank + 1, s
 
 typedef struct {
     pair_slot *slots;
-    uint8_t *filter; /* 16 bits a slot */
+    uint64_t *filter; /* a word for every eight slots */
     unsigned bits;
     uint8_t crossable[256][32]; /* a bit for each pair of bytes that some merge joins */
 } pair_table;
 
-static inline uint64_t pair_hash(uint32_t left, uint32_t right) { return ((uint64_t)left << 32 | right) * GOLDEN; }
+static inline uint64_t pair_hash(uint32_t left, uint32_t right) { return ((uint64_t)left << 24 ^ right) * GOLDEN; }
+
+static inline size_t pair_home(const pair_table *t, uint32_t left, uint32_t right) {
+    return (size_t)(pair_hash(left, right) >> (64 - t->bits));
+}
 
 /* The pair's slot, or the empty one where it would go. */
 static inline pair_slot *find_pair(const pair_table *t, uint32_t left, uint32_t right) {
-    size_t index = pair_hash(left, right) >> (64 - t->bits), mask = ((size_t)1 << t->bits) - 1;
+    size_t index = pair_home(t, left, right), mask = ((size_t)1 << t->bits) - 1;
     while (t->slots[index].rank && (t->slots[index].left != left || t->slots[index].right != right))
         index = (index + 1) & mask;
     return &t->slots[index];
 }
 
-static inline size_t filter_bit(const pair_table *t, uint32_t left, uint32_t right) {
-    return pair_hash(left, right) >> (60 - t->bits);
+static inline uint64_t *filter_word(const pair_table *t, uint64_t hash) { return &t->filter[hash >> (67 - t->bits)]; }
+
+static inline uint64_t filter_bits(uint64_t hash) {
+    return UINT64_C(1) << (hash >> 24 & 63) | UINT64_C(1) << (hash >> 30 & 63) | UINT64_C(1) << (hash >> 36 & 63);
+}
+
+static inline bool may_merge(const pair_table *t, uint32_t left, uint32_t right) {
+    uint64_t hash = pair_hash(left, right);
+    return !(filter_bits(hash) & ~*filter_word(t, hash));
 }
 
 static inline uint32_t rank_of(const pair_table *t, uint32_t left, uint32_t right) {
-    size_t bit = filter_bit(t, left, right);
-    return t->filter[bit / 8] >> bit % 8 & 1 ? find_pair(t, left, right)->rank - 1 : NO_RANK;
+    return may_merge(t, left, right) ? find_pair(t, left, right)->rank - 1 : NO_RANK;
 }
 
 static inline bool crossable(const pair_table *t, uint8_t before, uint8_t after) {
@@ -35,17 +45,17 @@ static inline bool crossable(const pair_table *t, uint8_t before, uint8_t after)
 }
 
 static bpe_status build_pairs(pair_table *t, model *m) {
-    t->bits = bits_for((size_t)m->merge_count * 3 / 2 + 1);
+    t->bits = bits_for((size_t)m->merge_count * 5 / 4 + 1);
     t->slots = new_table((size_t)1 << t->bits, sizeof *t->slots);
-    t->filter = new_table((size_t)1 << t->bits, 2);
+    t->filter = new_table((size_t)1 << (t->bits - 3), sizeof *t->filter);
     if (!t->slots || !t->filter) return BPE_NO_MEMORY;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) {
         merge ids = merge_at(m, rank);
         pair_slot *slot = find_pair(t, ids.left, ids.right);
         if (slot->rank) return refuse(m, BPE_INCONSISTENT, "a pair is merged twice");
         *slot = (pair_slot){ids.left, ids.right, rank + 1, ids.result};
-        size_t bit = filter_bit(t, ids.left, ids.right);
-        t->filter[bit / 8] |= (uint8_t)(1 << bit % 8);
+        uint64_t hash = pair_hash(ids.left, ids.right);
+        *filter_word(t, hash) |= filter_bits(hash);
         const uint8_t *join = token_of(m, ids.result).data + token_of(m, ids.left).length;
         t->crossable[join[-1]][join[0] / 8] |= (uint8_t)(1 << join[0] % 8);
     }

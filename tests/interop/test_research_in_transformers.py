@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bpe_nbdev import Tokenizer, evaluate
 
-RECIPE = Path(__file__).resolve().parents[2] / "nbs" / "8_manual" / "07_adapt_gpt2.ipynb"
+RECIPE = Path(__file__).resolve().parents[2] / "nbs" / "8_manual" / "06_adapt_gpt2.ipynb"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENGLISH = list(topics.values())[:20]
 

@@ -44,14 +44,17 @@ def summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def run_row(row: Row, rounds: int) -> dict[str, Any]:
-    names = ["ours", *row.peers, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "encode-short"))]
+    rivals = ["ours", *row.peers]
+    names = [*rivals, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "encode-short"))]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for round_number in range(rounds):
-        for name in names:
+        first = round_number % len(rivals)  # each goes first in turn: who runs later finds memory that was just used
+        for name in rivals[first:] + rivals[:first] + names[len(rivals) :]:
             if round_number == 0 or name not in row.beside or name == "exported C":  # an oracle need run only once
                 runs[name].append(measure(row.task, name))
-                if runs[name][-1]["digest"] not in (None, runs["ours"][0]["digest"]):
-                    sys.exit(f"{row.name}: the output of {name} differs from ours")
+    for name in names:
+        if {run["digest"] for run in runs[name]} - {None, runs["ours"][0]["digest"]}:
+            sys.exit(f"{row.name}: the output of {name} differs from ours")
     times = {name: summary(runs[name]) for name in names}
     best = min(row.peers, key=lambda name: times[name]["seconds"])
     ratio = times[best]["seconds"] / times["ours"]["seconds"]

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/02_base.ipynb cell 2 fence 0
+// %% nbs/2_engine/02_base.ipynb cell 6 fence 0
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static inline uint32_t read_u32(const uint8_t *p) {
 }
 static inline uint64_t read_u64(const uint8_t *p) { return read_u32(p) | (uint64_t)read_u32(p + 4) << 32; }
 
-// %% nbs/2_engine/02_base.ipynb cell 2 fence 1
+// %% nbs/2_engine/02_base.ipynb cell 7 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 /* The least number of bits, from 4 up, that can number so many slots. */
@@ -51,7 +51,7 @@ static void *new_table(size_t count, size_t item_size) {
     return table;
 }
 
-// %% nbs/2_engine/02_base.ipynb cell 2 fence 2
+// %% nbs/2_engine/02_base.ipynb cell 8 fence 0
 /* Return the enlarged block, or NULL with the old one intact. */
 static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size) {
     size_t most = SIZE_MAX / 4 / item_size;
@@ -75,7 +75,7 @@ DEFINE_LIST(byte_list, uint8_t)
 DEFINE_LIST(id_list, uint32_t)
 DEFINE_LIST(u64_list, uint64_t)
 
-// %% nbs/2_engine/02_base.ipynb cell 2 fence 3
+// %% nbs/2_engine/02_base.ipynb cell 9 fence 0
 typedef struct {
     bool (*should_stop)(void *context); /* may be NULL */
     void *context;

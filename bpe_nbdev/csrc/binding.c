@@ -31,7 +31,7 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         "or drop such bytes with drop_missing=True (--drop-missing)", byte);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;          /* called with the number of merges so far; or None */
@@ -63,7 +63,7 @@ static watch unlock(unlocked *u, PyObject *poll, const id_list *merges) {
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 2
+// %% nbs/2_engine/18_binding.ipynb cell 3 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
 static bool view_text(PyObject *text, Py_buffer *view) {
@@ -98,7 +98,7 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
     return views;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 3
+// %% nbs/2_engine/18_binding.ipynb cell 4 fence 0
 #define MAX_IDLE 64
 
 typedef struct {
@@ -177,7 +177,7 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
+// %% nbs/2_engine/18_binding.ipynb cell 5 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -226,7 +226,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 6 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
@@ -277,7 +277,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 2
+// %% nbs/2_engine/18_binding.ipynb cell 7 fence 0
 #define DECODE_BATCH 2048
 
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
@@ -372,7 +372,7 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 3 fence 0
+// %% nbs/2_engine/18_binding.ipynb cell 8 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -457,7 +457,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 3 fence 1
+// %% nbs/2_engine/18_binding.ipynb cell 9 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},

@@ -33,7 +33,7 @@ typedef struct { uint64_t upper, lower, letters, digits, blanks, spaces, others;
 
 static inline uint64_t run_starts(uint64_t mask) { return mask & ~(mask << 1); }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 1
+// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 0
 static inline uint64_t gpt2_starts(masks m, split_family family) {
     uint64_t digits = family == SMOLLM ? 0 : m.digits; /* those that can take a space */
     uint64_t words = run_starts(m.letters) | run_starts(digits) | run_starts(m.others);
@@ -41,7 +41,7 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 2
+// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 1
 static inline uint64_t llama3_starts(masks m, uint64_t newlines, unsigned most_digits) {
     uint64_t punctuation = run_starts(m.others) & ~(m.blanks << 1);
     uint64_t flat = m.spaces & ~newlines;
@@ -61,7 +61,7 @@ static inline uint64_t llama3_starts(masks m, uint64_t newlines, unsigned most_d
     return punctuation | words | groups | run_starts(m.spaces & ~attached) | run_starts(indentation) | last_spaces;
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 3
+// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 2
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
 static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split_rule *rule, size_t *easy) {
     block b = {_mm256_loadu_si256((const void *)p), _mm256_loadu_si256((const void *)(p + 32))};
@@ -115,7 +115,7 @@ static size_t split_blocks(const split_rule *rule, span text, size_t start, size
 }
 #endif
 
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 4
+// %% nbs/2_engine/06_blocks.ipynb cell 5 fence 0
 /* Write the ends of the next pieces, at least one, to ends[BATCH_ROOM], and return how many. */
 static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
     size_t count = 0, resume = use_blocks && rule->family != UNSPLIT && rule->family != SUPERWORD ? 0 : SIZE_MAX;

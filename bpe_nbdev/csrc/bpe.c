@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/02_base.ipynb cell 1 fence 3
+// %% nbs/2_engine/02_base.ipynb cell 5 fence 0
 #include "bpe.h"
 #include "base.c"
 #include "parse.c"

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/12_cache.ipynb cell 3 fence 0
+// %% nbs/2_engine/12_cache.ipynb cell 4 fence 0
 #define SHORT_PIECE 15
 
 typedef struct { uint64_t low, high; } piece_key; /* the top byte: a short piece's length, or LONG_KEY */
@@ -33,7 +33,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
     return (piece_key){read_u64(p) & read_u64(mask), (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
 }
 
-// %% nbs/2_engine/12_cache.ipynb cell 3 fence 1
+// %% nbs/2_engine/12_cache.ipynb cell 5 fence 0
 #define INLINE_IDS 3
 #define MAX_CACHED_PIECE 256
 #define MIN_CACHE_BITS 5
@@ -82,7 +82,7 @@ static inline bool recall(const piece_cache *c, const cache_entry *entry, span p
     return true;
 }
 
-// %% nbs/2_engine/12_cache.ipynb cell 3 fence 2
+// %% nbs/2_engine/12_cache.ipynb cell 5 fence 1
 static bpe_status resize_cache(piece_cache *c, unsigned bits) {
     piece_cache old = *c;
     char *allocation = new_table(((size_t)1 << bits) + 2, sizeof *c->entries);

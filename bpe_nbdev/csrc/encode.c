@@ -26,7 +26,7 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
     return e->out.count > before ? BPE_OK : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->watch, piece, &e->out);
 }
 
-// %% nbs/2_engine/13_encode.ipynb cell 1 fence 1
+// %% nbs/2_engine/13_encode.ipynb cell 2 fence 0
 /* Like split_batch, for the fragments of a piece. */
 static size_t cut_batch(const pair_table *pairs, span piece, size_t start, size_t *ends) {
     size_t count = 0, position = start + 1;
@@ -38,7 +38,7 @@ static size_t cut_batch(const pair_table *pairs, span piece, size_t start, size_
     return count;
 }
 
-// %% nbs/2_engine/13_encode.ipynb cell 1 fence 2
+// %% nbs/2_engine/13_encode.ipynb cell 2 fence 1
 #define FRAGMENT_KEY (UINT64_C(1) << 63)
 
 static bpe_status encode_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count, bool fragments);
@@ -93,7 +93,7 @@ static NEVER_INLINE bpe_status encode_slowly(bpe_encoder *e, span piece, piece_k
     return cached ? remember(&e->cache, key, piece, e->out.items + before, e->out.count - before) : BPE_OK;
 }
 
-// %% nbs/2_engine/13_encode.ipynb cell 1 fence 3
+// %% nbs/2_engine/13_encode.ipynb cell 3 fence 0
 #define LEAD 40
 
 static bpe_status encode_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count, bool fragments) {
@@ -160,7 +160,7 @@ static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed)
     return e->flags & BPE_ADD_EOS ? emit_id(e, e->tokenizer->model.eos_id) : BPE_OK;
 }
 
-// %% nbs/2_engine/13_encode.ipynb cell 2 fence 0
+// %% nbs/2_engine/13_encode.ipynb cell 4 fence 0
 /* Free the scratch lists, if together they have more than `most` items. */
 static void trim_scratch(bpe_encoder *e, size_t most) {
     if (e->out.capacity + e->kept.capacity + e->segmenter.spaced.capacity + 8 * e->scratch.nodes.capacity <= most) return;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/07_heap.ipynb cell 1 fence 0
+// %% nbs/2_engine/07_heap.ipynb cell 2 fence 0
 #define NO_RANK UINT32_MAX
 
 typedef struct { uint32_t left, right, rank, result; } pair_slot; /* rank + 1, so that 0 is an empty slot */
@@ -62,7 +62,7 @@ static bpe_status build_pairs(pair_table *t, model *m) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 1 fence 1
+// %% nbs/2_engine/07_heap.ipynb cell 3 fence 0
 /* The caller has reserved room. */
 static inline void heap_push(u64_list *heap, uint64_t entry) {
     size_t hole = heap->count++;
@@ -83,7 +83,7 @@ static inline uint64_t heap_pop(u64_list *heap) {
     return top;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 1 fence 2
+// %% nbs/2_engine/07_heap.ipynb cell 4 fence 0
 #define MAX_HEAP_PIECE (UINT32_MAX - 2) /* positions have 32 bits */
 
 typedef struct { uint32_t id, rank, before, after; } node;

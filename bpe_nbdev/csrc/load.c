@@ -41,7 +41,7 @@ static bpe_status choose_split(bpe_tokenizer *t) {
     return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 1 fence 1
+// %% nbs/2_engine/10_load.ipynb cell 2 fence 0
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
@@ -85,7 +85,7 @@ static bpe_status build_added(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 1 fence 2
+// %% nbs/2_engine/10_load.ipynb cell 3 fence 0
 static int compare_spans(span a, span b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length) : memcmp(a.data, b.data, a.length);
 }
@@ -124,7 +124,7 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 1 fence 3
+// %% nbs/2_engine/10_load.ipynb cell 4 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
     void *owned[] = {t->file, t->pairs.slots, t->pairs.filter, t->seams.tokens, t->seams.trie.items, t->added_flags,

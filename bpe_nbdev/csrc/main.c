@@ -58,7 +58,7 @@ static size_t read_number(const char **p, const char *end, size_t most, const ch
     return number;
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 1 fence 1
+// %% nbs/3_formats/04_main.ipynb cell 2 fence 0
 static void print_ids(const uint32_t *ids, size_t count) {
     char line[4096], *next = line; /* printf would take several times longer than the encoding */
     for (size_t i = 0; i < count; i++) {
@@ -128,7 +128,7 @@ static void decode_all(const bpe_tokenizer *tokenizer, const char *p, const char
     }
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 1 fence 2
+// %% nbs/3_formats/04_main.ipynb cell 3 fence 0
 static unsigned flag_named(const char *name, bool encoding) {
     if (!encoding) return strcmp(name, "--skip-special") ? 0 : BPE_SKIP_SPECIAL;
     return !strcmp(name, "--allow-special") ? BPE_ALLOW_SPECIAL : !strcmp(name, "--bos") ? BPE_ADD_BOS

@@ -42,7 +42,7 @@ static bpe_status refuse(model *m, bpe_status status, const char *fault) {
     return status;
 }
 
-// %% nbs/2_engine/03_parse.ipynb cell 1 fence 1
+// %% nbs/2_engine/03_parse.ipynb cell 2 fence 0
 static uint32_t checksum(const uint8_t *data, size_t length) {
     uint32_t tables[8][256], crc;
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -86,7 +86,7 @@ static bpe_status find_sections(model *m, span file) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/03_parse.ipynb cell 1 fence 2
+// %% nbs/2_engine/03_parse.ipynb cell 3 fence 0
 static bpe_status check_tokens(model *m) {
     bool ordered = word_at(m, OFFSETS, 0) == 0 && word_at(m, OFFSETS, m->vocab_size) == m->sections[TOKEN_DATA].length;
     for (uint32_t id = 0; id < m->vocab_size; id++) ordered &= word_at(m, OFFSETS, id) <= word_at(m, OFFSETS, id + 1);

@@ -29,7 +29,7 @@ static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uin
     return true;
 }
 
-// %% nbs/2_engine/09_seams.ipynb cell 3 fence 1
+// %% nbs/2_engine/09_seams.ipynb cell 4 fence 0
 static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
     size_t steps = 0;
     return s->tokens[ids.result].born == NEVER && s->tokens[ids.left].born != NEVER &&
@@ -68,7 +68,7 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     return status;
 }
 
-// %% nbs/2_engine/09_seams.ipynb cell 3 fence 2
+// %% nbs/2_engine/09_seams.ipynb cell 5 fence 0
 /* Append the piece's ids to `out`, which has room for one a byte, or append nothing if the search gives up.
  * Every byte must have an id. */
 static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, watch *w, span piece, id_list *out) {

@@ -14,7 +14,7 @@ static const split_rule split_rules[] = {
     {"cl100k", CL100K, 3},   {"o200k", O200K, 3},   {"superword", SUPERWORD, 3},
 };
 
-// %% nbs/2_engine/05_split.ipynb cell 1 fence 1
+// %% nbs/2_engine/05_split.ipynb cell 2 fence 0
 /* The length of 's, 't, 'm, 'd, 'll, 've or 're at p, or 0. */
 static inline size_t contraction_length(const uint8_t *p, const uint8_t *end, bool any_case) {
     if (end - p < 2 || p[0] != '\'') return 0;
@@ -46,7 +46,7 @@ static const uint8_t *whitespace_end(const uint8_t *start, const uint8_t *end, s
     return last == start ? p : last;                                 /* leave one space for the next word */
 }
 
-// %% nbs/2_engine/05_split.ipynb cell 1 fence 2
+// %% nbs/2_engine/05_split.ipynb cell 3 fence 0
 static ALWAYS_INLINE const uint8_t *gpt2_end(const uint8_t *p, const uint8_t *end, split_family family) {
     size_t contraction = contraction_length(p, end, false);
     if (contraction) return p + contraction;
@@ -75,7 +75,7 @@ static ALWAYS_INLINE const uint8_t *llama3_end(const uint8_t *p, const uint8_t *
     return after > word ? after : non_word_end(p, end, rule);
 }
 
-// %% nbs/2_engine/05_split.ipynb cell 1 fence 3
+// %% nbs/2_engine/05_split.ipynb cell 4 fence 0
 static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     character first = character_at(p, end), c;
     const uint8_t *word = p + prefix_length(first), *after = word;

@@ -59,7 +59,7 @@ static inline uint64_t weight_of(const trainer *t, uint32_t cell, uint32_t posit
     return LIKELY(cell >> t->id_bits) ? cell >> t->id_bits : heavy_weight(t, position);
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 3 fence 1
+// %% nbs/2_engine/17_train.ipynb cell 4 fence 0
 static int compare_spellings(const trainer *t, uint32_t a, uint32_t b) {
     if (a == b) return 0;
     trained_token x = t->tokens[a], y = t->tokens[b];
@@ -94,7 +94,7 @@ static candidate pop_candidate(trainer *t) {
     return top;
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 4 fence 0
+// %% nbs/2_engine/17_train.ipynb cell 5 fence 0
 enum { LEFT, RIGHT };
 
 static inline void consider(trainer *t, candidate c) {
@@ -132,7 +132,7 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, uint32_t token, int side, 
     return report_work(t->watch, site_count);
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 4 fence 1
+// %% nbs/2_engine/17_train.ipynb cell 6 fence 0
 /* Drop the stale positions from the pair's list, and make its count exact. */
 static void recount(const trainer *t, candidate *c) {
     const candidate old = *c;
@@ -151,7 +151,7 @@ static void recount(const trainer *t, candidate *c) {
     c->count = count;
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 4 fence 2
+// %% nbs/2_engine/17_train.ipynb cell 6 fence 1
 static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     uint32_t *cells = t->cells, left_width = t->tokens[c.left].width, width = t->tokens[token].width;
     const uint32_t *list = t->positions + c.first, separator = t->separator;
@@ -208,7 +208,7 @@ static bpe_status learn(trainer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 5 fence 0
+// %% nbs/2_engine/17_train.ipynb cell 7 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
     t->cells[t->cell_count++] = t->separator;

@@ -13,6 +13,13 @@ static void advise_table(void *address, size_t size) {
 #define BPE_ADVISE_TABLE advise_table
 #endif
 
+#ifdef __GLIBC__
+#include <malloc.h>
+static void release_free_memory(void) { malloc_trim(0); }
+#else
+static void release_free_memory(void) {}
+#endif
+
 #include "bpe.c"
 #include "cuts.c"
 #include "count.c"
@@ -447,6 +454,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
                                                    max_token_bytes, max_vocab_bytes, flags}};
     watch w = unlock(&u, poll, &t.merges);
     t.watch = &w;
+    if (pieces.count && pieces.ends[pieces.count - 1] > 1 << 20) release_free_memory(); /* what counting left behind */
     bpe_status status = train(&t, pieces);
     relock(&u);
     PyObject *result = status == BPE_OK ? Py_BuildValue("Ni", copy_out(t.merges.items, 4 * t.merges.count), t.out_of_bytes)

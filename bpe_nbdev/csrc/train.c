@@ -21,7 +21,7 @@ DEFINE_LIST(candidate_list, candidate)
 
 typedef struct { uint32_t start, length, width; } trained_token; /* its bytes in `spellings`; its cells */
 typedef struct { uint64_t count; uint32_t size, next; } tally;
-typedef struct { uint32_t position, cell, neighbours[2]; } site; /* a token with the ids on its left and right */
+typedef struct { uint32_t position, neighbours[2]; } site; /* a token, with the cells on its left and right */
 DEFINE_LIST(site_list, site)
 
 typedef struct {
@@ -108,18 +108,18 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, uint32_t token, int side, 
     const site *sites = t->sites.items;
     size_t site_count = t->sites.count, distinct = 0;
     tally *tallies = t->tallies;
-    uint32_t *tallied = t->tallied, *positions = t->positions;
+    uint32_t *tallied = t->tallied, *positions = t->positions, id_mask = t->separator;
     for (size_t i = 0; i < site_count; i++) {
-        uint32_t other = tallied[distinct] = sites[i].neighbours[side];
+        uint32_t cell = sites[i].neighbours[side], other = tallied[distinct] = cell & id_mask;
         distinct += !tallies[other].size++;
-        tallies[other].count += weight_of(t, sites[i].cell, sites[i].position);
+        tallies[other].count += weight_of(t, cell, sites[i].position);
     }
     for (size_t i = 0; i < distinct; i++) {
         tallies[tallied[i]].next = *next;
         *next += tallies[tallied[i]].size;
     }
     for (size_t i = 0; i < site_count; i++) {
-        uint32_t other = sites[i].neighbours[side];
+        uint32_t other = sites[i].neighbours[side] & id_mask;
         positions[tallies[other].next++] = sites[i].position - (side == LEFT ? t->tokens[other].width : 0);
     }
     TRY(candidate_list_reserve(&t->heap, distinct));
@@ -160,15 +160,15 @@ static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     site *next = t->sites.items;
     for (uint32_t i = 0; i < c.size; i++) {
         if (i + LOOK_AHEAD < c.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]);
-        uint32_t position = list[i], cell = cells[position], before = cells[position - 1] & separator;
+        uint32_t position = list[i], cell = cells[position], before = cells[position - 1];
         if ((cell & separator) != c.left) continue;   /* in a run, the merge before used it up */
         cells[position + left_width] |= separator; /* no token starts there any more */
-        cells[position] = cells[position + width - 1] = (cell & ~separator) | token;
-        if (before == token) { /* two new tokens touch: that is one pair, and the first of them lists it */
-            next[-1].neighbours[RIGHT] = token;
-            before = separator;
+        cells[position] = cells[position + width - 1] = cell = (cell & ~separator) | token;
+        if (before == cell) { /* two new tokens touch: that is one pair, and the first of them lists it */
+            next[-1].neighbours[RIGHT] = cell;
+            before |= separator;
         }
-        *next++ = (site){position, cell, {before, cells[position + width] & separator}};
+        *next++ = (site){position, {before, cells[position + width]}};
     }
     t->sites.count = (size_t)(next - t->sites.items);
     TRY(add_pairs(t, token, RIGHT, &c.first));
@@ -211,7 +211,8 @@ static bpe_status learn(trainer *t) {
 // %% nbs/2_engine/17_train.ipynb cell 7 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
-    t->cells[t->cell_count++] = t->separator;
+    const uint32_t separator = UINT32_MAX; /* every bit, so that it has a count too, which is never used */
+    t->cells[t->cell_count++] = separator;
     for (size_t index = 0; index < pieces.count; index++) {
         span piece = piece_at(pieces.data, pieces.ends, index);
         uint32_t *cells = t->cells + t->cell_count;
@@ -225,7 +226,7 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
         }
         TRY(report_work(t->watch, piece.length));
         if (count < 2) continue;
-        cells[count] = t->separator;
+        cells[count] = separator;
         if (pieces.counts[index] <= UINT32_MAX >> t->id_bits) {
             for (size_t i = 0; i < count; i++) cells[i] |= (uint32_t)pieces.counts[index] << t->id_bits;
         } else {
@@ -258,10 +259,12 @@ static bpe_status add_first_pairs(trainer *t, uint32_t *starts) {
         t->sites.count = 0;
         TRY(site_list_reserve(&t->sites, size));
         for (size_t i = 0; i < size; i++)
-            t->sites.items[i] = (site){list[i], next[i], {t->separator, next[i] & id_mask}};
+            t->sites.items[i] = (site){list[i], {0, next[i]}};
         t->sites.count = size;
         TRY(add_pairs(t, id, RIGHT, &t->positions_used));
     }
+    free(t->sites.items); /* no merge needs as much room as the commonest byte did */
+    t->sites = (site_list){0};
     return BPE_OK;
 }
 

@@ -9,6 +9,7 @@ from generators import random_text, trained_model
 
 from bpe_nbdev import _engine
 from bpe_nbdev.engine import Engine, Pieces
+from bpe_nbdev.layout import pack
 
 LIBRARY = ctypes.CDLL(_engine.__file__)
 MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations", "failing_allocation", "live_blocks"])
@@ -45,7 +46,9 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.parsed, (handle,)),
         (_engine.encode, (handle, "é the Word", None, 0)),
         (_engine.encode_many, (handle, (text, "é"), None, 0, 0.0, 0, None)),
-        (_engine.decode, (handle, ids, False)),
+        (_engine.parsed, (pack(MODEL),)),
+        (_engine.decode, (handle, ids, False, None)),
+        (_engine.decode, (handle, ids, False, "replace")),
         (_engine.split, (handle, text, True)),
         (_engine.count, (handle, (text,), None)),
         (_engine.add_up, ([pieces, pieces],)),

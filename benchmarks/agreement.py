@@ -26,7 +26,8 @@ TEXTS = ["english", "code", "multilingual"]  # mixed.txt holds the same document
 
 def hub_pair(name):
     """Our tokenizer for a model, and its own library's way to encode a list of texts."""
-    theirs = tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
+    theirs = tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    theirs = theirs.compile() if hasattr(theirs, "compile") else theirs  # version 1.0 has this further step
     return Tokenizer.from_pretrained(name), lambda texts: [
         row.ids for row in theirs.encode_batch(texts, add_special_tokens=False)
     ]

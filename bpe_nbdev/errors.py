@@ -17,6 +17,8 @@ from typing import Any
 # %% ../nbs/9_support/01_errors.ipynb #63e4fa41
 def whole_number(value: Any, name: str, *, minimum: int = 0) -> int:
     """Return the argument `name` as an `int` of at least `minimum`."""
+    if type(value) is int and value >= minimum:  # the usual case, kept cheap: every id of a merge list comes here
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {type(value).__name__}")
     if value < minimum:

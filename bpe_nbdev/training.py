@@ -9,13 +9,15 @@ __all__ = ['DEFAULT_SPLIT', 'count_corpus', 'MergeOptions', 'learn', 'train']
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import cast
 
-from .corpus import CorpusLike
+from .corpus import CorpusLike, bundles
 from .counting import tally_corpus
 from .counts import PieceCounts, counts_in, pieces_for
 from .engine import Engine, Pieces
 from .errors import one_of, warn, whole_number
+from .memory import text_bytes
 from .model import MAX_IDS, Model
 from .progress import progress_bar
 from .reference import pipeline
@@ -60,6 +62,9 @@ class MergeOptions:
             whole_number(self.max_token_bytes, "max_token_bytes", minimum=1)
 
 
+_BYTES_A_COUNT, _HIGHEST_FLOOR = 256, 8
+
+
 def learn(
     base: Engine, pieces: Pieces, count: int, options: MergeOptions, progress: bool | None, reserved_bytes: int = 0
 ) -> list[tuple[int, int]]:
@@ -69,10 +74,14 @@ def learn(
 
         def show(done: int) -> None:
             nonlocal shown
-            advance(done - shown)
-            shown = done
+            advance(max(done - shown, 0))
+            shown = max(done, shown)
 
-        merges = base.learn(pieces, count, **asdict(options), reserved_bytes=reserved_bytes, on_progress=show)
+        attempt = partial(base.learn, pieces, count, reserved_bytes=reserved_bytes, on_progress=show)
+        floor = min(text_bytes(pieces) // (_BYTES_A_COUNT * max(count, 1)), _HIGHEST_FLOOR)
+        merges = attempt(**asdict(options) | {"min_frequency": max(floor, options.min_frequency)})
+        if len(merges) < count and floor > options.min_frequency:
+            merges = attempt(**asdict(options))
         show(len(merges))
     return merges
 
@@ -91,6 +100,8 @@ def train(
 ) -> Model:
     """Train a model. `roles` are the spellings of BOS, EOS and padding."""
     steps = split_steps(split)
+    if isinstance(corpus, str) and len(corpus) > 1 << 16:  # to UTF-8 once, and not again for each look at its size
+        corpus = next(bundles(corpus)).texts[0]
     if (counts := counts_in(corpus)) is not None:
         corpus, special_tokens = counts, special_tokens or counts.special_tokens
         steps = counts.split if split is DEFAULT_SPLIT else steps

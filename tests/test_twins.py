@@ -8,7 +8,7 @@ import pytest
 import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
-from bpe_nbdev import Tokenizer, _engine, counting, crosscheck, encoding, reference
+from bpe_nbdev import PieceCounts, Tokenizer, _engine, counting, crosscheck, encoding, reference
 from bpe_nbdev.checking.compiled import CompiledTokenizer
 from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces
@@ -55,6 +55,13 @@ def test_training_equals_the_reference(split, tie_break, monkeypatch):
                 tok = Tokenizer.train(texts, 300, split=split, threads=threads, **options)
             assert tok.merges == Tokenizer(expected).merges
             assert tok.fingerprint == expected.fingerprint
+
+
+@pytest.mark.parametrize("merge_count", [3, 9])
+def test_the_floor_under_the_counts_changes_nothing(merge_count):
+    counts = {b"abcd": 10**6, b"efgh": 9, b"ijkl": 1}  # three merges stay above the floor, and nine do not
+    tok = Tokenizer.train(PieceCounts(counts), 256 + merge_count)
+    assert tok.merges == reference.learn_merges(counts, merge_count)
 
 
 def test_utf8_checking_equals_pythons():

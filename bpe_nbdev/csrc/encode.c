@@ -15,9 +15,10 @@ struct bpe_encoder {
     watch watch;
 };
 
-static bpe_status merge_bytes(bpe_encoder *e, span piece) {
+static bpe_status merge_bytes(bpe_encoder *e, span piece, bool fragment) {
     const bpe_tokenizer *t = e->tokenizer;
-    if (piece.length <= MAX_SCANNED && !(e->flags & HEAP_ONLY)) {
+    bool by_seams = t->seams.usable && fragment; /* a fragment has many merges to a token, which the seams skip */
+    if (piece.length <= MAX_SCANNED && !by_seams && !(e->flags & HEAP_ONLY)) {
         merge_by_scanning(&t->model, &t->pairs, piece, &e->out);
         return BPE_OK;
     }
@@ -44,11 +45,11 @@ static size_t cut_batch(const pair_table *pairs, span piece, size_t start, size_
 static bpe_status encode_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count, bool fragments);
 
 static bpe_status merge_piece(bpe_encoder *e, span piece) {
-    if (piece.length <= SHORT_PIECE || e->flags & HEAP_ONLY) return merge_bytes(e, piece);
+    if (piece.length <= SHORT_PIECE || e->flags & HEAP_ONLY) return merge_bytes(e, piece, false);
     size_t ends[BATCH];
     for (size_t start = 0, count; start < piece.length; start = ends[count - 1]) {
         count = cut_batch(&e->tokenizer->pairs, piece, start, ends);
-        if (ends[0] - start == piece.length) return merge_bytes(e, piece);
+        if (ends[0] - start == piece.length) return merge_bytes(e, piece, false);
         TRY(encode_batch(e, piece, start, ends, count, true));
     }
     return BPE_OK;
@@ -86,10 +87,11 @@ static bpe_status encode_new_piece(bpe_encoder *e, span piece, bool *cacheable) 
 }
 
 static NEVER_INLINE bpe_status encode_slowly(bpe_encoder *e, span piece, piece_key key, bool fragment) {
-    bool cached = piece.length <= (fragment ? SHORT_PIECE : MAX_CACHED_PIECE) && !(e->flags & HEAP_ONLY);
+    bool in_piece = fragment && e->tokenizer->split->family != UNSPLIT; /* whose own entry will serve for it */
+    bool cached = piece.length <= (in_piece ? SHORT_PIECE : MAX_CACHED_PIECE) && !(e->flags & HEAP_ONLY);
     if (cached && recall(&e->cache, find_entry(&e->cache, key), piece, &e->out)) return BPE_OK;
     size_t before = e->out.count;
-    TRY(fragment ? merge_bytes(e, piece) : encode_new_piece(e, piece, &cached));
+    TRY(fragment ? merge_bytes(e, piece, true) : encode_new_piece(e, piece, &cached));
     return cached ? remember(&e->cache, key, piece, e->out.items + before, e->out.count - before) : BPE_OK;
 }
 

@@ -39,6 +39,7 @@ typedef struct {
     site_list sites;
     tally *tallies;    /* by id; all zero between uses */
     uint32_t *tallied; /* the ids in use there */
+    uint64_t *losses;  /* by pair of early ids: how much of its count in the heap is known to be gone */
     id_list merges;    /* the result: left, right, left, right, ... */
     bool out_of_bytes;
     uint8_t missing_byte;
@@ -97,6 +98,18 @@ static candidate pop_candidate(trainer *t) {
 // %% nbs/2_engine/17_train.ipynb cell 5 fence 0
 enum { LEFT, RIGHT };
 
+#define EARLY_IDS 1024
+
+static inline uint64_t *losses_of(const trainer *t, uint32_t left, uint32_t right) {
+    return left < EARLY_IDS && right < EARLY_IDS && left != t->separator && right != t->separator ? &t->losses[left * EARLY_IDS + right] : NULL;
+}
+
+/* Each new pair stands where an old one stood, with a part of the merged pair in place of the new token. */
+static inline void note_loss(trainer *t, const candidate *merged, uint32_t token, candidate made) {
+    uint64_t *losses = losses_of(t, made.left == token ? merged->right : made.left, made.right == token ? merged->left : made.right);
+    if (losses) *losses += made.count;
+}
+
 static inline void consider(trainer *t, candidate c) {
     if (c.left != t->separator && c.right != t->separator && c.count >= t->options.min_frequency &&
         (uint64_t)t->tokens[c.left].length + t->tokens[c.right].length <= t->options.max_token_bytes)
@@ -104,7 +117,7 @@ static inline void consider(trainer *t, candidate c) {
 }
 
 /* List the pairs of `token` with its neighbours on one side, from positions[*next] on, and advance *next. */
-static ALWAYS_INLINE bpe_status add_pairs(trainer *t, uint32_t token, int side, uint32_t *next) {
+static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, uint32_t token, int side, uint32_t *next) {
     const site *sites = t->sites.items;
     size_t site_count = t->sites.count, distinct = 0;
     tally *tallies = t->tallies;
@@ -127,7 +140,9 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, uint32_t token, int side, 
         uint32_t other = tallied[i], left = side == LEFT ? other : token, right = side == LEFT ? token : other;
         tally done = tallies[other];
         tallies[other] = (tally){0};
-        consider(t, (candidate){done.count, left, right, done.next - done.size, done.size});
+        candidate made = {done.count, left, right, done.next - done.size, done.size};
+        consider(t, made);
+        if (merged) note_loss(t, merged, token, made);
     }
     return report_work(t->watch, site_count);
 }
@@ -141,7 +156,7 @@ static void recount(const trainer *t, candidate *c) {
     uint64_t count = 0;
     for (uint32_t i = 0; i < old.size && i < LOOK_AHEAD; i++) PREFETCH(&cells[list[i]]);
     for (uint32_t i = 0; i < old.size; i++) {
-        if (i + LOOK_AHEAD < old.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]);
+        if (i + LOOK_AHEAD < old.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]), PREFETCH(&cells[list[i + LOOK_AHEAD] + width]);
         uint32_t position = list[size] = list[i], cell = cells[position];
         bool live = !(((cell ^ old.left) | (cells[position + width] ^ old.right)) & id_mask);
         size += live;
@@ -171,8 +186,8 @@ static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
         *next++ = (site){position, {before, cells[position + width]}};
     }
     t->sites.count = (size_t)(next - t->sites.items);
-    TRY(add_pairs(t, token, RIGHT, &c.first));
-    return add_pairs(t, token, LEFT, &t->positions_used);
+    TRY(add_pairs(t, &c, token, RIGHT, &c.first));
+    return add_pairs(t, &c, token, LEFT, &t->positions_used);
 }
 
 static bpe_status merge_pair(trainer *t, candidate c) {
@@ -196,13 +211,17 @@ static bpe_status merge_pair(trainer *t, candidate c) {
     return apply_merge(t, c, token);
 }
 
+static bool is_outranked(const trainer *t, const candidate *c) { return t->heap.count && outranks(t, t->heap.items, c); }
+
 static bpe_status learn(trainer *t) {
     while (t->heap.count && t->merges.count / 2 < t->options.merge_count && !t->out_of_bytes) {
         candidate best = pop_candidate(t);
         TRY(report_work(t->watch, best.size + 32));
-        recount(t, &best);
+        uint64_t *losses = losses_of(t, best.left, best.right);
+        if (losses) best.count -= *losses, *losses = 0;
+        if (!is_outranked(t, &best)) recount(t, &best);
         if (best.count < t->options.min_frequency) continue;
-        if (t->heap.count && outranks(t, &t->heap.items[0], &best)) push_candidate(t, best);
+        if (is_outranked(t, &best)) push_candidate(t, best);
         else TRY(merge_pair(t, best));
     }
     return BPE_OK;
@@ -261,7 +280,7 @@ static bpe_status add_first_pairs(trainer *t, uint32_t *starts) {
         for (size_t i = 0; i < size; i++)
             t->sites.items[i] = (site){list[i], {0, next[i]}};
         t->sites.count = size;
-        TRY(add_pairs(t, id, RIGHT, &t->positions_used));
+        TRY(add_pairs(t, NULL, id, RIGHT, &t->positions_used));
     }
     free(t->sites.items); /* no merge needs as much room as the commonest byte did */
     t->sites = (site_list){0};
@@ -283,7 +302,7 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
     t->separator = (uint32_t)ids - 1;
     if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells, 8)) ||
         !(t->tokens = new_table(ids, sizeof *t->tokens)) || !(t->tallies = new_table(ids, sizeof *t->tallies)) ||
-        !(t->tallied = new_table(ids + 1, 4)))
+        !(t->tallied = new_table(ids + 1, 4)) || !(t->losses = calloc(EARLY_IDS * smaller(ids, EARLY_IDS), 8)))
         return BPE_NO_MEMORY;
     TRY(byte_list_reserve(&t->spellings, m->sections[TOKEN_DATA].length));
     memcpy(t->spellings.items, m->sections[TOKEN_DATA].data, t->spellings.count = m->sections[TOKEN_DATA].length);
@@ -309,7 +328,7 @@ static bpe_status train(trainer *t, piece_list pieces) {
     if (status == BPE_OK) status = add_first_pairs(t, starts);
     if (status == BPE_OK) status = learn(t);
     void *owned[] = {starts, t->cells, t->positions, t->heavy.items, t->tokens, t->spellings.items, t->heap.items,
-                     t->sites.items, t->tallies, t->tallied};
+                     t->sites.items, t->tallies, t->tallied, t->losses};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     return status;
 }

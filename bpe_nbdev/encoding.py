@@ -11,6 +11,7 @@ import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from numbers import Real
 from typing import NamedTuple
 
@@ -148,8 +149,12 @@ _MOST_ROOM_AHEAD = 1 << 28
 
 def gather(runs: Iterable[tuple[Ids, NDArray[np.int64]]], size: int = 0) -> tuple[Ids, NDArray[np.int64]]:
     """Join the runs of about `size` bytes of text into one array of ids, with the offsets of its documents."""
+    runs = iter(runs)
+    first = list(islice(runs, 2))
+    if len(first) == 1:  # a lone run is in its place already
+        return first[0][0], np.concatenate([np.zeros(1, np.int64), first[0][1]])
     joined, offsets, total = np.empty(min(size, _MOST_ROOM_AHEAD), np.uint32), [np.zeros(1, np.int64)], 0
-    for ids, ends in runs:
+    for ids, ends in chain(first, runs):
         if total + len(ids) > len(joined):
             joined.resize(total + len(ids) + total // 8, refcheck=False)
         joined[total : total + len(ids)] = ids

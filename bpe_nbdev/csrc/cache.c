@@ -36,7 +36,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
 // %% nbs/2_engine/12_cache.ipynb cell 5 fence 0
 #define INLINE_IDS 3
 #define MAX_CACHED_PIECE 256
-#define MIN_CACHE_BITS 5
+#define MIN_CACHE_BITS 4
 #define MAX_CACHE_BITS 20   /* 32 MB of entries */
 #define MAX_SPILL (1 << 23) /* 32 MB */
 #define OVERRUN 16          /* ids are copied in fixed amounts, so every list has this many to spare */
@@ -99,7 +99,7 @@ static bpe_status resize_cache(piece_cache *c, unsigned bits) {
 static bpe_status make_room(piece_cache *c) {
     size_t slots = (size_t)1 << c->bits;
     if (c->bits < MAX_CACHE_BITS && c->stored > slots / 8 * 5)
-        TRY(resize_cache(c, (unsigned)smaller(c->bits + 2, MAX_CACHE_BITS)));
+        TRY(resize_cache(c, (unsigned)smaller(c->bits + 3, MAX_CACHE_BITS)));
     if (c->stored > (1 << MAX_CACHE_BITS) / 8 * 7 || c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) {
         memset(c->entries, 0, sizeof *c->entries << c->bits);
         c->stored = c->spill.count = 0;

@@ -13,6 +13,7 @@ struct bpe_encoder {
     uint8_t *allowed; /* by id; NULL until bpe_encoder_allow is called */
     uint8_t missing_byte;
     watch watch;
+    verdicts *verdicts; /* NULL until the first seam search */
 };
 
 static bpe_status merge_bytes(bpe_encoder *e, span piece, bool fragment) {
@@ -23,7 +24,10 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece, bool fragment) {
         return BPE_OK;
     }
     size_t before = e->out.count;
-    if (t->seams.usable && !(e->flags & HEAP_ONLY)) TRY(merge_by_seams(&t->seams, &t->pairs, &e->watch, piece, &e->out));
+    if (t->seams.usable && !(e->flags & HEAP_ONLY)) {
+        if (!e->verdicts && !(e->verdicts = calloc(1, sizeof *e->verdicts))) return BPE_NO_MEMORY;
+        TRY(merge_by_seams(&t->seams, &t->pairs, e->verdicts, &e->watch, piece, &e->out));
+    }
     return e->out.count > before ? BPE_OK : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->watch, piece, &e->out);
 }
 
@@ -180,6 +184,7 @@ void bpe_encoder_free(bpe_encoder *e) {
     free(e->cache.allocation);
     free(e->cache.spill.items);
     free(e->allowed);
+    free(e->verdicts);
     free(e);
 }
 

@@ -69,15 +69,27 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
 }
 
 // %% nbs/2_engine/09_seams.ipynb cell 5 fence 0
+/* The same seams come up again and again, so an encoder remembers its latest verdicts. */
+#define VERDICT_BITS 14
+typedef struct { uint64_t slots[1 << VERDICT_BITS]; } verdicts; /* two ids, a 1, and whether their seam breaks */
+
+static inline bool seam_is_bad(const seam_table *s, const pair_table *pairs, verdicts *known, uint32_t left,
+                               uint32_t right, size_t *steps) {
+    uint64_t key = ((uint64_t)left << 24 | right) << 2 | 2;
+    uint64_t *slot = &known->slots[pair_hash(left, right) >> (64 - VERDICT_BITS)];
+    if (*slot >> 1 != key >> 1) *slot = key | seam_breaks(s, pairs, left, right, NO_RANK, steps);
+    return *slot & 1;
+}
+
 /* Append the piece's ids to `out`, which has room for one a byte, or append nothing if the search gives up.
  * Every byte must have an id. */
-static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, watch *w, span piece, id_list *out) {
+static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, verdicts *known, watch *w, span piece,
+                                 id_list *out) {
     uint32_t *ids = out->items + out->count;
     size_t count = 0, position = 0, steps = 0;
     uint32_t token = longest_token(&s->trie, piece, &steps);
     while (steps++ < 64 * position + 65536) {
-        if (!count || !crossable(pairs, piece.data[position - 1], piece.data[position]) ||
-            !seam_breaks(s, pairs, ids[count - 1], token, NO_RANK, &steps)) {
+        if (!count || !seam_is_bad(s, pairs, known, ids[count - 1], token, &steps)) {
             ids[count++] = token;
             position += (uint8_t)s->tokens[token].shorter_and_length;
             if (position == piece.length) {

@@ -58,8 +58,9 @@ def prepare_tokenizer(task: Task) -> None:
         tok = Tokenizer.from_pretrained("openai-community/gpt2")
     elif task.tokenizer == "unsplit":  # trained on text that the benchmark does not then encode
         tok = Tokenizer.from_merges(train_bpe(Task("").text_path.read_bytes()[-MB:], 2048))
-    else:
-        tok = Tokenizer.load(RANK_FILES / f"{task.tokenizer}_base.tiktoken")
+    else:  # gigatoken knows cl100k's pattern only in its older form, which is llama3's
+        split = "llama3" if task.tokenizer == "cl100k" else None
+        tok = Tokenizer.load(RANK_FILES / f"{task.tokenizer}_base.tiktoken", split=split)
     for format, path in {"hf": task.folder, "c": task.folder, "tiktoken": task.folder / "ranks.tiktoken"}.items():
         tok.export(path, format, overwrite=True)
     sources = [ROOT / "benchmarks" / "exported.c", "bpe.c"]

@@ -8,7 +8,7 @@ __all__ = ['DEFAULT_SPLIT', 'count_corpus', 'MergeOptions', 'learn', 'train']
 # %% ../nbs/4_tokenizer/15_training.ipynb #0251c685
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -79,7 +79,7 @@ def learn(
 
         attempt = partial(base.learn, pieces, count, reserved_bytes=reserved_bytes, on_progress=show)
         floor = min(text_bytes(pieces) // (_BYTES_A_COUNT * max(count, 1)), _HIGHEST_FLOOR)
-        merges = attempt(**asdict(options) | {"min_frequency": max(floor, options.min_frequency)})
+        merges = attempt(**asdict(replace(options, min_frequency=max(floor, options.min_frequency))))
         if len(merges) < count and floor > options.min_frequency:
             merges = attempt(**asdict(options))
         show(len(merges))

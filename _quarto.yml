@@ -86,16 +86,16 @@ website:
           - 8_manual/02_c_program.ipynb
           - 8_manual/04_moving.ipynb
           - 8_manual/06_adapt_gpt2.ipynb
-          - 8_manual/06_cluster.ipynb
+          - 8_manual/07_cluster.ipynb
       - section: Manual
         contents:
           - 8_manual/03_coming_from.ipynb
-          - 8_manual/10_cli.ipynb
-          - 8_manual/09_api.ipynb
-          - 8_manual/07_formats.ipynb
-          - 8_manual/08_limits.ipynb
-          - 8_manual/08_benchmarks.ipynb
-          - 8_manual/20_architecture.ipynb
+          - 8_manual/12_cli.ipynb
+          - 8_manual/11_api.ipynb
+          - 8_manual/08_formats.ipynb
+          - 8_manual/09_limits.ipynb
+          - 8_manual/10_benchmarks.ipynb
+          - 8_manual/18_architecture.ipynb
       - section: The rest of the source
         contents:
           - section: Corpora
@@ -160,11 +160,11 @@ website:
               - 2_engine/19_engine.ipynb
           - section: Commands
             contents:
-              - 8_manual/11_options.ipynb
-              - 8_manual/12_commands.ipynb
-              - 8_manual/13_data_commands.ipynb
-              - 8_manual/14_research_commands.ipynb
-              - 8_manual/19_main.ipynb
+              - 8_manual/13_options.ipynb
+              - 8_manual/14_commands.ipynb
+              - 8_manual/15_data_commands.ipynb
+              - 8_manual/16_research_commands.ipynb
+              - 8_manual/17_main.ipynb
           - section: Small parts
             contents:
               - 1_algorithm/08_reference.ipynb

@@ -21,7 +21,7 @@ def checked(tok, texts, **options):
 
 @pytest.mark.parametrize("split", SPLIT_NAMES)
 def test_the_manuals_table_is_what_running_it_gives(split):
-    assert trained_row(split) in (ROOT / "nbs/8_manual/07_formats.ipynb").read_text("utf-8")
+    assert trained_row(split) in (ROOT / "nbs/8_manual/08_formats.ipynb").read_text("utf-8")
 
 
 def test_gpt2_is_split_rightly(tmp_path):

@@ -371,9 +371,12 @@ class Tokenizer(_Research):
         return cls(add_special_tokens(model, () if special_tokens is None else special_tokens))
 
     @classmethod
-    def from_pretrained(cls, repo_id: str, *, revision: str | None = None) -> Self:
-        """Load a model's tokenizer from the Hugging Face Hub, at a branch, tag or commit. Needs the `hub` extra."""
-        return cls.load(hub.download(repo_id, revision))
+    def from_pretrained(cls, repo_id: str, *, revision: str | None = None, split: SplitChoice = None) -> Self:
+        """Load a model's tokenizer from the Hugging Face Hub, at a branch, tag or commit. Needs the `hub` extra.
+
+        `split` is as in `load`.
+        """
+        return cls.load(hub.download(repo_id, revision), split=split)
 
     def with_special_tokens(
         self,

@@ -81,6 +81,7 @@ def test_merges_after_special_ids_and_gaps():
         PATTERNS["llama3"][0].replace("{1,3}", "+"),
         r"\w+|\s+$",
         r"[\w']+|\W",
+        r"[\w-.]+|[!-\s]+",
         r"^a|[\xe0-\xff]{2}?|\d+\Z",
         r"(?<=a)b+|\s+(?!\S)|\u4e2d|\ \/",
     ],
@@ -127,6 +128,8 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, changes, format, reason)
         (["<s>", "<s>!"], "tiktoken", "may match either"),
         (["<a|", "|b>"], "gguf", "overlap"),
         (["<|start|>"], "gguf", "always takes"),
+        (["<|end|>", "<|call|>", "<|return|>"], "gguf", "plain text can produce"),
+        (["</s>", "<|tool_response>"], "gguf", "for plain text"),
     ],
 )
 def test_special_tokens_that_would_be_misread_are_refused(tmp_path, special, format, reason):
@@ -157,6 +160,13 @@ def test_what_was_not_run_has_not_passed(monkeypatch):
     assert [result.status for result in report.engines.values()] == ["passed", "not checked", "not checked"]
     assert not report.ok
     assert "pip install tiktoken" in repr(report)
+
+
+def test_a_refused_c_export_does_not_stop_the_other_engines():
+    report = crosscheck(Tokenizer.from_merges(LETTERS, split=regex.compile("[a-z]+")), ["abc 11"], ["c", "hf"])
+    assert [result.status for result in report.engines.values()] == ["not checked", "passed"]
+    assert "no regex engine" in report.engines["c"].reason
+    assert not report.ok
 
 
 @pytest.mark.parametrize("change", ["extend", "prune", "truncate", "superword"])

@@ -3,8 +3,10 @@
 import json
 import random
 import socket
+import struct
 import sys
 from base64 import b64encode
+from unittest import mock
 
 import pytest
 import tiktoken
@@ -14,7 +16,7 @@ from tokenizers import AddedToken, Regex, models, normalizers, processors, train
 from tokenizers import pre_tokenizers as pre
 
 from bpe_nbdev import Tokenizer
-from bpe_nbdev.formats.gguf_layout import STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.gguf_layout import ARRAY, STRING, Value, pack_keys, read_keys
 from bpe_nbdev.formats.ranks import model_from_ranks
 from bpe_nbdev.reference.added import normalise
 from bpe_nbdev.reference.splitting import PATTERNS
@@ -184,6 +186,41 @@ def test_an_older_tokenizers_files_do_not_outlive_it(tmp_path, file):
     assert Tokenizer.load(tmp_path) == tok
 
 
+def test_chat_templates_in_files_are_replaced_or_refused(tmp_path, file):
+    templates = [{"name": "default", "template": "new"}, {"name": "tools", "template": "new tools"}]
+    tok, folder = load_json(tmp_path, file, tokenizer_config={"chat_template": templates}), tmp_path / "model"
+    (folder / "additional_chat_templates").mkdir(parents=True)
+    (folder / "chat_template.jinja").write_text("old")
+    with pytest.raises(ValueError, match="would overrule"):
+        tok.export(folder, "hf", overwrite=True)
+    (folder / "additional_chat_templates" / "tools.jinja").write_text("old tools")
+    tok.export(folder, "hf", overwrite=True)
+    assert Tokenizer.load(folder) == tok
+
+
+def test_an_added_token_outside_the_vocabulary_counts_on_from_its_size(tmp_path, file):
+    flags = {"lstrip": False, "rstrip": False, "single_word": False}
+    file["model"]["vocab"]["<far>"] = 900
+    file["added_tokens"] += [added("<far>", 900, **flags), added("<new>", 701, **flags)]
+    theirs = tokenizers.Tokenizer.from_str(json.dumps(file))
+    assert load_json(tmp_path, file).encode("<far><new>") == theirs.encode("<far><new>").ids == [900, 701]
+
+
+def test_tokens_that_only_the_configuration_names_get_transformers_ids(tmp_path, file):
+    config = {"additional_special_tokens": ["<x>"], "mask_token": "<m>", "pad_token": "<p>", "unk_token": "<u>"}
+    tok = load_json(tmp_path, file, tokenizer_config=config)
+    assert tok.encode("<u><p><m><x>", allowed_special="all") == [700, 701, 702, 703]
+
+
+def test_the_pair_of_files_keeps_its_habit_of_adding_bos(tmp_path):
+    theirs = trained_by_hf()
+    theirs.model.save(str(tmp_path))
+    (tmp_path / "tokenizer_config.json").write_text('{"bos_token": "<s>", "add_bos_token": true}')
+    Tokenizer.load(tmp_path).export(tmp_path / "hf", "hf")
+    exported = tokenizers.Tokenizer.from_file(str(tmp_path / "hf" / "tokenizer.json"))
+    assert exported.encode("a").ids == [0, *theirs.encode("a").ids]
+
+
 def test_the_pair_of_files(tmp_path):
     theirs = trained_by_hf()
     theirs.model.save(str(tmp_path), "toy")
@@ -223,6 +260,14 @@ def test_any_rank_file_gives_tiktokens_ids(tmp_path, seed):
     text = "\n".join("".join(rng.choices("abc", k=rng.randint(1, 12))) for _ in range(500))
     assert tok.encode(text) == theirs.encode(text) == tok.to_tiktoken().encode(text)
     assert model_from_ranks(tok.vocab, large_group=1).merges.tolist() == tok.model.merges.tolist()
+
+
+def test_an_empty_token_as_in_whispers_rank_file_is_an_unused_id(tmp_path):
+    Tokenizer.from_merges([(97, 98)], split="gpt2").export(tmp_path / "ranks", "tiktoken")
+    with (tmp_path / "ranks").open("a") as ranks:
+        ranks.write("= 257\n")
+    tok = Tokenizer.load(tmp_path / "ranks", split="gpt2", special_tokens=["<|endoftext|>"])
+    assert (tok.encode("ab"), tok.vocab[257], tok.eos_id) == ([256], b"", 258)
 
 
 def test_the_cl100k_file_is_known_and_keeps_its_split_in_hugging_face(shared_data, tmp_path):
@@ -277,6 +322,26 @@ def test_gguf_is_read_without_its_weights_and_no_split_is_guessed(tmp_path):
     assert Tokenizer.load(path, split="smollm") == tok
 
 
+def test_gguf_may_have_several_empty_tokens_but_no_other_twice(tmp_path):
+    path = tmp_path / "a.gguf"
+    Tokenizer.from_merges([], split="gpt2", special_tokens={"<s>": 258}).export(path, "gguf")
+    keys = read_keys(path)
+    keys["tokenizer.ggml.tokens"].data[256:258] = "", ""
+    path.write_bytes(pack_keys(keys))
+    assert Tokenizer.load(path).vocab[256:] == [b"", b"", b"<s>"]
+    keys["tokenizer.ggml.tokens"].data[256] = "a"
+    path.write_bytes(pack_keys(keys))
+    with pytest.raises(ValueError, match="a token twice"):
+        Tokenizer.load(path)
+
+
+def test_a_gguf_array_of_arrays_is_named(tmp_path):
+    flat = pack_keys({"key": Value(STRING, [])})
+    (tmp_path / "a.gguf").write_bytes(flat[:-12] + struct.pack("<IQ", ARRAY, 1) + flat[-12:])
+    with pytest.raises(ValueError, match="array of arrays"):
+        Tokenizer.load(tmp_path / "a.gguf")
+
+
 @pytest.mark.parametrize(("format", "name"), [("hf", "out/tokenizer.json"), ("tiktoken", "out"), ("gguf", "out")])
 def test_a_damaged_file_loads_or_gets_a_clear_error(tmp_path, format, name):
     Tokenizer.train(TEXTS, 280, special_tokens=["<s>"]).export(tmp_path / "out", format)
@@ -289,6 +354,25 @@ def test_a_damaged_file_loads_or_gets_a_clear_error(tmp_path, format, name):
         except ValueError:
             refused += 1
     assert refused > 50
+
+
+def test_what_goes_wrong_on_the_hub_is_one_clear_error(tmp_path, monkeypatch):
+    class ReadTimeout(Exception):
+        """As in httpx, this is no OSError."""
+
+    outcomes = [ReadTimeout("too slow"), str(tmp_path / "never made")]  # the second: no file matched
+    monkeypatch.setitem(sys.modules, "huggingface_hub", mock.Mock(**{"snapshot_download.side_effect": outcomes}))
+    for reason in r"could not be fetched .*too slow", "owner/model has none of":
+        with pytest.raises(ValueError, match=reason):
+            Tokenizer.from_pretrained("owner/model")
+
+
+def test_from_pretrained_takes_the_split_that_it_asks_for(tmp_path):
+    tok = Tokenizer.from_merges([(97, 98)], split="llama3")
+    tok.export(tmp_path / "tokenizer.model", "tiktoken")
+    with pytest.raises(ValueError, match="name the split with split="):
+        Tokenizer.from_pretrained(str(tmp_path))
+    assert Tokenizer.from_pretrained(str(tmp_path), split="llama3") == tok
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -13,8 +13,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from .compiled import run
-from .libraries import export_for_check
+from .compiled import export_for_check, run
 from .report import NotChecked
 from ..formats.gguf import NORMAL, USER_DEFINED
 from ..formats.gguf_layout import I32, Value, pack_keys, read_keys
@@ -28,7 +27,8 @@ def _add_separator(export: Path, copy: Path, separator: str) -> int:
     tokens = keys["tokenizer.ggml.tokens"].data
     keys.setdefault("tokenizer.ggml.token_type", Value(I32, [NORMAL] * len(tokens))).data.append(USER_DEFINED)
     tokens.append(separator)
-    copy.write_bytes(pack_keys({name: value for name, value in keys.items() if not name.startswith("split.")}))
+    untrue = ("split.", "tokenizer.ggml.scores")  # the copy has no parts, and its new token has no score
+    copy.write_bytes(pack_keys({name: value for name, value in keys.items() if not name.startswith(untrue)}))
     return len(tokens) - 1
 
 

@@ -7,14 +7,15 @@ __all__ = ['NORMAL', 'UNKNOWN', 'CONTROL', 'USER_DEFINED', 'UNUSED', 'write', 'r
 
 # %% ../../nbs/3_formats/14_gguf.ipynb #4d0c29eb
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..display import quoted
 from .gguf_layout import BOOL, I32, STRING, U32, Value, pack_keys, read_keys
-from .hf_config import as_metadata, using_metadata
+from .hf_config import as_metadata, named_templates, using_metadata
 from .patterns import SplitNeeded
 from .ranks import merged_alone
 from .spelling import can_overlap, check_whole_pieces, from_spellings, spellings
@@ -60,10 +61,6 @@ def _pre_name(model: Model, ordinary: Mapping[int, bytes]) -> str:
 
 # %% ../../nbs/3_formats/14_gguf.ipynb #9c804e6e
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = 1, 2, 3, 4, 5
-_OVERRULED = {
-    **dict.fromkeys(["<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>"], CONTROL),
-    **dict.fromkeys(["<|start|>", "<|channel|>", "<|message|>", "<|constrain|>"], USER_DEFINED),
-}
 _ROLE_KEYS = {"bos_id": "bos_token_id", "eos_id": "eos_token_id", "pad_id": "padding_token_id"}
 
 
@@ -78,12 +75,41 @@ def _check_added(model: Model, names: list[str]) -> None:
     check_whole_pieces(model, names)
 
 # %% ../../nbs/3_formats/14_gguf.ipynb #7166ce18
+_ALWAYS_SPECIAL = """
+    <|endoftext|> <|end_of_text|> <|eot_id|> <|eom_id|> <|im_end|> <|end|> <|return|> <|call|> <|calls|> <|flush|>
+    </s> <eos> [EOS] <EOT> _<EOT> [EOT] <end_of_turn> <end_of_utterance> <turn|> <|tool_response>
+    <|fim_prefix|> <fim-prefix> <fim_prefix> <PRE> ▁<PRE> <|code_prefix|> <|prefix|> <｜fim▁begin｜>
+    <|fim_suffix|> <fim-suffix> <fim_suffix> <SUF> ▁<SUF> <|code_suffix|> <|suffix|> <｜fim▁hole｜>
+    <|fim_middle|> <fim-middle> <fim_middle> <MID> ▁<MID> <|code_middle|> <|middle|> <｜fim▁end｜>
+    <|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD] <｜end▁of▁sentence｜>
+    <|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame> <|file_sep|>
+"""
+
+
+def _overruled(names: Collection[str]) -> dict[str, int]:
+    types = dict.fromkeys(_ALWAYS_SPECIAL.split(), CONTROL)
+    types |= dict.fromkeys(["<|start|>", "<|channel|>", "<|message|>", "<|constrain|>"], USER_DEFINED)
+    if ("<|call|>" in names or "<|calls|>" in names) and ("<|return|>" in names or "<|flush|>" in names):
+        types["<|end|>"] = USER_DEFINED
+    if "<|tool_response>" in names:
+        types["</s>"] = NORMAL
+    return types
+
+
+def _check_types(names: list[str], types: list[int]) -> None:
+    meanings = {CONTROL: "a special token", USER_DEFINED: "a token that plain text can produce", NORMAL: "plain text"}
+    overruled = _overruled(names)
+    for name, kind in zip(names, types, strict=True):
+        if overruled.get(name, kind) != kind:
+            raise ValueError(
+                f"llama.cpp always takes {name!r} for {meanings[overruled[name]]}: give this token another spelling"
+            )
+
+# %% ../../nbs/3_formats/14_gguf.ipynb #103fc609
 def _carried_keys(metadata: Mapping[str, Any]) -> dict[str, Value]:
-    keys = (
-        {"llama.context_length": Value(U32, min(metadata["max_length"], 2**32 - 1))} if "max_length" in metadata else {}
-    )
-    chat = metadata.get("chat_template", {})
-    templates = {"default": chat} if isinstance(chat, str) else chat
+    keys, templates = {}, named_templates(metadata)
+    if "max_length" in metadata:
+        keys["llama.context_length"] = Value(U32, min(metadata["max_length"], 2**32 - 1))
     for name, template in templates.items():
         keys["tokenizer.chat_template" + f".{name}" * (name != "default")] = Value(STRING, template)
     if others := [name for name in templates if name != "default"]:
@@ -102,10 +128,7 @@ def write(model: Model, path: Path) -> dict[Path, bytes]:
         types[token.id] = CONTROL if token.special else USER_DEFINED
     pre_name = _pre_name(model, {i: token for i, token in enumerate(tokens) if types[i] == NORMAL})
     _check_added(model, names)
-    for name, kind in zip(names, types, strict=True):
-        if _OVERRULED.get(name, kind) != kind:
-            rule = "for a special token" if _OVERRULED[name] == CONTROL else "for a token that plain text can produce"
-            raise ValueError(f"llama.cpp always takes {name!r} {rule}: give this token another spelling")
+    _check_types(names, types)
     own = {
         "model": Value(STRING, "gpt2"),
         "pre": Value(STRING, pre_name),
@@ -120,7 +143,7 @@ def write(model: Model, path: Path) -> dict[Path, bytes]:
     keys = {"general.architecture": Value(STRING, "llama"), **_carried_keys(metadata)}
     return {path: pack_keys(keys | {f"tokenizer.ggml.{name}": value for name, value in own.items()})}
 
-# %% ../../nbs/3_formats/14_gguf.ipynb #103fc609
+# %% ../../nbs/3_formats/14_gguf.ipynb #8d913fc4
 def recognises(start: bytes) -> bool:
     """Whether a file that starts so is GGUF."""
     return start.startswith(b"GGUF")
@@ -144,10 +167,11 @@ def _from_keys(keys: Mapping[str, Any]) -> Model:
         known = {"llama": "SentencePiece-style BPE", "bert": "WordPiece", "t5": "Unigram"}.get(kind, repr(kind))
         raise ValueError(f"its tokenizer is {known}, and only byte-level BPE can be read: use llama.cpp itself")
     names = keys["tokens"]
-    if len(set(names)) < len(names):
+    if any(count > 1 for name, count in Counter(names).items() if name):  # an empty one is an unused id
         raise ValueError("the GGUF file lists a token twice, which llama.cpp refuses too: convert the model again")
     listed = zip(names, keys.get("token_type") or [NORMAL] * len(names), strict=True)
-    types = [_OVERRULED.get(name, kind) for name, kind in listed]
+    overruled = _overruled(names)
+    types = [overruled.get(name, kind) for name, kind in listed]
     vocab = {name: i for i, name in enumerate(names) if name and types[i] != UNUSED}
     is_added = (UNKNOWN, CONTROL, USER_DEFINED)
     added = {name: AddedToken(i, types[i] != USER_DEFINED) for name, i in vocab.items() if types[i] in is_added}

@@ -55,6 +55,8 @@ class _Reader:
         if kind == STRING:
             texts = (self.take(int.from_bytes(self.take(8), "little")) for _ in range(count))
             return [text.decode("utf-8", "surrogateescape") for text in texts]
+        if kind == ARRAY:
+            raise ValueError("the GGUF file has an array of arrays, which llama.cpp refuses too: remove that key")
         if kind not in _NUMBERS:
             raise ValueError(f"the GGUF file has a value of the unknown type {kind}: download it again")
         number = struct.Struct("<" + _NUMBERS[kind])

@@ -26,7 +26,8 @@ from bpe_nbdev.formats.spelling import (
     spellings,
     text_lines,
 )
-from ..model import NO_ID, AddedToken, Model
+from ..model import NO_ID, AddedToken, Model, Pattern
+from ..reference.splitting import PATTERNS
 
 # %% ../../nbs/3_formats/12_hf.ipynb #a553db3e
 def _check_bpe(bpe: Mapping[str, Any]) -> None:
@@ -56,7 +57,7 @@ def _added_tokens(file: Mapping[str, Any], config: Mapping[str, Any]) -> dict[st
             )
         flags = {"normalized": not entry.get("special")} | entry
         added[text] = AddedToken(token_id, *(bool(flags.get(flag)) for flag in AddedToken._fields[1:]))
-        free_id = max(free_id, token_id + 1)
+        free_id += text not in vocab
     return added
 
 
@@ -124,6 +125,10 @@ def _from_pair(vocab: dict[str, Any], merges_path: Path) -> Model:
         file["post_processor"] = {"type": "RobertaProcessing", "sep": ["</s>", 2], "cls": ["<s>", 0]}
         file["post_processor"] |= {"trim_offsets": True, "add_prefix_space": bool(config.get("add_prefix_space"))}
         file["added_tokens"] = [{"content": "<mask>", "id": vocab["<mask>"], "special": True, "lstrip": True}]
+    else:  # with no post-processor to say so, the configuration says what is added
+        named = {name: entry["content"] for name, entry in hf_config.named_tokens(hf_config.read_config(folder, vocab))}
+        adds = {name: [text] for name, text in named.items() if config.get(f"add_{name}")}
+        file["post_processor"] = hf_config.template(adds.get("bos_token", []), adds.get("eos_token", []))
     model = _from_json(file, folder)
     if family == "qwen2":
         return replace(model, split=("qwen2",), nfc=True)
@@ -156,9 +161,7 @@ def read(path: Path) -> Model:
 def _vocab(model: Model, names: list[str]) -> dict[str, int]:
     size = len(names)
     if model.whole_pieces or hf_steps.write_decoder(model)["type"] != "ByteLevel":
-        unmerged = {token.id for token in model.added}.difference(
-            model.merges.ravel().tolist(), model.byte_ids.tolist()
-        )
+        unmerged = {token.id for token in model.added} - {*model.merges.ravel().tolist(), *model.byte_ids.tolist()}
         while size - 1 in unmerged:
             size -= 1
     vocab = {name: token_id for token_id, name in enumerate(names[:size])}
@@ -194,26 +197,47 @@ def tokenizer_json(model: Model) -> dict[str, Any]:
         "model": {**bpe, "ignore_merges": model.whole_pieces, "vocab": _vocab(model, names), "merges": merges},
     }
 
+# %% ../../nbs/3_formats/12_hf.ipynb #468b6519
+_QWEN3_5 = PATTERNS["qwen2"][0].replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+_FORCED = {  # a type of model: the split, NFC and the whole-piece rule that it gets
+    "qwen2": (("qwen2",), True, False),
+    **dict.fromkeys(["qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp"], ((Pattern(_QWEN3_5),), True, False)),
+    "hyperclovax_vision_v2": (("gpt2",), False, False),
+    "siglip2": None,  # not byte-level at all
+}
+
+
+def _check_folder(model: Model, folder: Path) -> None:
+    if folder.is_file():
+        raise ValueError(f'{folder} is a file, and the format "hf" writes a folder: give a folder\'s name')
+    kind = json_object(folder / "config.json", optional=True).get("model_type")
+    if kind in _FORCED and _FORCED[kind] != (model.split, model.nfc, model.whole_pieces):
+        raise ValueError(f"beside a {kind} config.json, AutoTokenizer puts in its own split: export to another folder")
+
+
+def _older_files(model: Model, folder: Path) -> dict[Path, str]:
+    lists = folder / "special_tokens_map.json", folder / "added_tokens.json"
+    texts = {file: "{}" for file in lists if file.exists()}
+    templates, files = hf_config.named_templates(json.loads(model.metadata)), hf_config.template_files(folder)
+    if templates and files and templates.keys() != files.keys():
+        raise ValueError(
+            f"{next(iter(files.values()))} would overrule this tokenizer's chat templates: "
+            "remove the folder's .jinja files, or export to another folder"
+        )
+    return texts | {file: templates[name] for name, file in files.items() if templates}
+
 
 @hf_config.using_metadata()
 def write(model: Model, folder: Path) -> dict[Path, bytes]:
     """Lay out a folder that `AutoTokenizer` loads."""
-    if folder.is_file():
-        raise ValueError(f'{folder} is a file, and the format "hf" writes a folder: give a folder\'s name')
-    is_qwen2 = (model.split, model.nfc, model.whole_pieces) == (("qwen2",), True, False)
-    if json_object(folder / "config.json", optional=True).get("model_type") == "qwen2" and not is_qwen2:
-        raise ValueError("beside a qwen2 config.json, AutoTokenizer puts in Qwen's own split: export to another folder")
+    _check_folder(model, folder)
     file = tokenizer_json(model)
     config = hf_config.write_config(model, file["added_tokens"])
     texts = {
-        "tokenizer.json": json.dumps(file, ensure_ascii=False),
-        "tokenizer_config.json": json.dumps(config, indent=2),
+        folder / "tokenizer.json": json.dumps(file, ensure_ascii=False),
+        folder / "tokenizer_config.json": json.dumps(config, indent=2),
     }
-    for stale in "special_tokens_map.json", "added_tokens.json":  # an older tokenizer's must not outlive it
-        texts |= {stale: "{}"} if (folder / stale).exists() else {}
-    if (folder / "chat_template.jinja").exists() and isinstance(config.get("chat_template"), str):
-        texts["chat_template.jinja"] = config["chat_template"]
-    return {folder / name: text.encode() for name, text in texts.items()}
+    return {path: text.encode() for path, text in (texts | _older_files(model, folder)).items()}
 
 
 def live(model: Model) -> Any:

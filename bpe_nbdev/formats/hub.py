@@ -11,12 +11,13 @@ import re
 from pathlib import Path
 
 from ..errors import import_extra
+from . import VOCABULARY_FILES
 
 # %% ../../nbs/3_formats/15_hub.ipynb #2f961be6
 _FILES = [
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json"),
-    *("vocab.json", "merges.txt", "chat_template.jinja", "additional_chat_templates/*.jinja"),
-    *("tokenizer.bpe", "tokenizer.model", "vocab.txt"),
+    *VOCABULARY_FILES,
+    *("merges.txt", "vocab.bpe", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("config.json", "chat_template.jinja", "additional_chat_templates/*.jinja"),
 ]
 
 
@@ -26,13 +27,19 @@ def download(repo_id: str, revision: str | None = None) -> Path:
         return Path(repo_id)
     hub = import_extra("huggingface_hub", "hub")
     try:
-        return Path(hub.snapshot_download(repo_id, revision=revision, allow_patterns=_FILES))
-    except (OSError, ValueError) as error:
+        folder = Path(hub.snapshot_download(repo_id, revision=revision, allow_patterns=_FILES))
+    except Exception as error:  # its HTTP client's errors come through, and which client that is varies by version
         cause = " ".join(str(error).split())[:300]
         raise ValueError(
             f"{repo_id} is no local folder, and could not be fetched from the Hugging Face Hub ({cause}): "
-            "check the name and the connection, and for a gated model run hf auth login"
+            "check the name, the revision and the connection, and for a gated model set HF_TOKEN"
         ) from error
+    if not any((folder / name).exists() for name in VOCABULARY_FILES):
+        raise ValueError(
+            f"{repo_id} has none of {', '.join(VOCABULARY_FILES)}, or none was cached for use offline: "
+            "download its tokenizer's file, such as a GGUF model, and load that"
+        )
+    return folder
 
 # %% ../../nbs/3_formats/15_hub.ipynb #083f4883
 def is_repo_id(name: str) -> bool:

@@ -85,12 +85,20 @@ class _Translator:
         if part in (r"\w", r"\W") and not self.from_oniguruma:
             return f"[{'^' * part.isupper()}{_WORD}]", False
         if part.startswith("[") and len(part) > 2 and not regex.search(r"\[|&&|--|~~|^\^?\]", _bare(part[1:])):
-            return regex.sub(rf"(?s){_ESCAPE}", lambda found: self.escape(found[0]), part), False
+            return self.character_class(part), False
         if part.startswith("\\"):
             return self.escape(part), False
         if regex.fullmatch(rf"{_CONTRACTIONS}|[^(\[{{^?*+]", part):
             return part, False
         raise self.refusal(part)
+
+    def character_class(self, part: str) -> str:
+        items = regex.findall(rf"(?s){_ESCAPE}|.", part)
+        is_set = [regex.fullmatch(rf"{_SET}|\\w", item) is not None for item in items]
+        for at in range(2, len(items) - 2):
+            if items[at] == "-" and (is_set[at - 1] or is_set[at + 1]) and not self.from_oniguruma:
+                items[at] = r"\-"
+        return "".join(self.escape(item) if item.startswith("\\") else item for item in items)
 
     def escape(self, part: str) -> str:
         if regex.fullmatch(_SET, part):

@@ -53,7 +53,8 @@ def _parse(path: Path) -> list[bytes]:
             continue
         try:
             spelling, rank = line.split()
-            token, token_id = b64decode(spelling, validate=True), int(rank)
+            token = b"" if spelling == "=" else b64decode(spelling, validate=True)  # Whisper's file ends so
+            token_id = int(rank)
         except ValueError:
             raise ValueError(f"line {number:,} is not a token in base64 and its rank: copy the file again") from None
         if ranks.setdefault(token, token_id) != token_id:

@@ -12,6 +12,9 @@ from export_table import TEXTS, trained_row
 from generators import ADDED, odd_model
 
 from bpe_nbdev import Tokenizer, crosscheck
+from bpe_nbdev.formats.gguf import _ALWAYS_SPECIAL, _RULES, CONTROL, NORMAL, USER_DEFINED
+from bpe_nbdev.formats.gguf_layout import I32, STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.spelling import spell
 from bpe_nbdev.model import SPLIT_NAMES, AddedToken
 
 
@@ -39,6 +42,45 @@ def test_odd_vocabularies(seed):
     texts = [text.translate(dict.fromkeys(b"\0s!")) + ADDED[2] + ADDED[4] + " aab" for text in TEXTS[:60]]
     result = checked(tok, texts)
     assert result.ok or "alike" in (result.reason or "") or "overlap" in (result.reason or ""), result
+
+
+def edited(tok, path, **changes):
+    """The tokenizer's export, with some keys as another converter might have written them."""
+    tok.export(path, "gguf", overwrite=True)
+    path.write_bytes(pack_keys(read_keys(path) | {f"tokenizer.ggml.{key}": value for key, value in changes.items()}))
+    return path
+
+
+def assert_read_as_llama_cpp_does(path, texts):
+    result = checked(Tokenizer.load(path), texts, exported={"llama.cpp": path})
+    assert result.ok, result
+
+
+@pytest.mark.parametrize("name", sorted(set(_RULES) - {"glm4"}))  # whose whole-piece rule came after b9222
+def test_each_name_of_a_split(tmp_path, name):
+    merges = [(98, 99), (97, 98), (257, 99), (49, 49), (259, 259), (32, 49), (46, 97), (46, 10), (39, 83), (264, 97)]
+    path = edited(Tokenizer.from_merges(merges, split="gpt2"), tmp_path / "a.gguf", pre=Value(STRING, name))
+    assert_read_as_llama_cpp_does(path, ["abc", "x 11111 x.a.\nx'Sa"])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[name] for name in _ALWAYS_SPECIAL.split()]
+    + [["<|start|>"], ["<|end|>", "<|call|>", "<|return|>"], ["<|end|>", "<|calls|>", "<|flush|>"]]
+    + [["</s>", "<|tool_response>"]],
+)
+def test_spellings_whose_type_is_overruled(tmp_path, names):
+    tok = Tokenizer.from_merges([], split="gpt2")
+    tokens = [*map(spell, tok.vocab), *names]
+    types = [NORMAL] * 256 + [CONTROL if names == ["<|start|>"] else USER_DEFINED] * len(names)
+    path = edited(tok, tmp_path / "a.gguf", tokens=Value(STRING, tokens), token_type=Value(I32, types))
+    assert_read_as_llama_cpp_does(path, [" ".join(names)])
+
+
+def test_a_file_with_scores_can_be_checked(tmp_path):
+    scores = Value(gguf.GGUFValueType.FLOAT32, [0.0] * 256)
+    path = edited(Tokenizer.from_merges([], split="gpt2"), tmp_path / "a.gguf", scores=scores)
+    assert_read_as_llama_cpp_does(path, ["one", "two"])
 
 
 def test_cl100k_is_refused_exactly_where_llama3_would_differ(tmp_path):

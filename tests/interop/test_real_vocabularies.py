@@ -13,6 +13,7 @@ from conftest import ROOT
 from export_table import TEXTS, row
 from generators import random_unicode, valid_texts
 from transformers import AutoTokenizer
+from transformers.models.auto import tokenization_auto
 
 from bpe_nbdev import Tokenizer
 from bpe_nbdev.formats.hub import download
@@ -92,9 +93,33 @@ def test_autotokenizer_keeps_our_split(tmp_path, model_type):
 
 
 def test_no_export_beside_a_model_that_forces_its_own_split(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "qwen2"}')
-    with pytest.raises(ValueError, match="Qwen's own split"):
-        Tokenizer.from_merges([], split="llama3").export(tmp_path, "hf")
+    suspects = tokenization_auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
+    forcing = [kind for kind in suspects if tokenization_auto.TOKENIZER_MAPPING_NAMES[kind] != "TokenizersBackend"]
+    assert "qwen2" in forcing
+    for kind in forcing:
+        (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+        with pytest.raises(ValueError, match=f"beside a {kind} config.json"):
+            Tokenizer.from_merges([], split="llama3").export(tmp_path, "hf")
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "qwen3_5"])
+def test_a_model_that_forces_its_split_takes_its_own_tokenizer_back(tmp_path, kind):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+    Tokenizer.train(TEXTS, 600, split="none", special_tokens=["<|endoftext|>"]).export(tmp_path / "plain", "hf")
+    shutil.copy(tmp_path / "config.json", tmp_path / "plain")
+    AutoTokenizer.from_pretrained(tmp_path / "plain").save_pretrained(tmp_path / "theirs")
+    tok = Tokenizer.load(tmp_path / "theirs")
+    tok.export(tmp_path, "hf")
+    expected = tok.encode_batch(SAMPLE[:1] + ["नमस्ते 2023"]).tolist()
+    assert AutoTokenizer.from_pretrained(tmp_path)(SAMPLE[:1] + ["नमस्ते 2023"]).input_ids == expected
+
+
+def test_tokens_that_only_the_configuration_names(tmp_path):
+    Tokenizer.from_merges([], split="gpt2").export(tmp_path, "hf")
+    names = {f"{role}_token": f"<{role}>" for role in ["bos", "cls", "eos", "image", "mask", "pad", "sep", "unk"]}
+    config = {"additional_special_tokens": ["<x>"], **names, "tokenizer_class": "PreTrainedTokenizerFast"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    assert Tokenizer.load(tmp_path).special_tokens == AutoTokenizer.from_pretrained(tmp_path).get_added_vocab()
 
 
 def test_what_transformers_saves_loads_again(tmp_path):

@@ -41,7 +41,7 @@ def _rounds(texts: Mapping[int, bytes], tok: Tokenizer) -> Iterator[tuple[Mappin
     if with_special := {number: text for number, text in texts.items() if any(map(text.__contains__, spellings))}:
         yield with_special, True
 
-
+# %% ../../nbs/4_tokenizer/21_checking.ipynb #80d8dbe8
 def _is_utf8(text: bytes) -> bool:
     return _as_text(text) == text
 
@@ -74,7 +74,7 @@ class _Round:
         decoded = program.decode(list(ids.values()))
         return None if decoded is None else compare_bytes(name, expected, decoded, self.special)
 
-# %% ../../nbs/4_tokenizer/21_checking.ipynb #80d8dbe8
+# %% ../../nbs/4_tokenizer/21_checking.ipynb #718437b4
 ENGINES: dict[str, Callable[[Tokenizer, Path, Path | None], Program]] = {
     "c": CompiledTokenizer,
     "hf": HuggingFace,
@@ -109,7 +109,7 @@ class _Trial:
             return self.result
         return EngineResult("passed" if not_utf8 < count else "not checked", skipped=not_utf8)
 
-
+# %% ../../nbs/4_tokenizer/21_checking.ipynb #804720eb
 def crosscheck(
     tok: Tokenizer,
     texts: CorpusLike,
@@ -122,7 +122,8 @@ def crosscheck(
 
     The engines are `"c"`, `"hf"`, `"tiktoken"` and `"llama.cpp"`. `exported` maps an engine's name to an export
     that you have already, to check in place of a fresh one. The C engine compiles with `$CC`, or else gcc, and without
-    a compiler raises `RuntimeError`. Any other engine that is not installed is reported as not checked.
+    a compiler raises `RuntimeError`. Any other engine that is not installed is reported as not checked, and so
+    is one that `tok` cannot be exported to.
     """
     names, paths = _checked_engines(tok, engines, exported or {})
     judge, count, size, not_utf8 = _Judge(tok.model), 0, 0, 0
@@ -145,15 +146,14 @@ def crosscheck(
         raise ValueError("there is no text to check: give at least one")
     return Report({trial.name: trial.final(count, not_utf8) for trial in trials}, count, size)
 
-# %% ../../nbs/4_tokenizer/21_checking.ipynb #718437b4
+# %% ../../nbs/4_tokenizer/21_checking.ipynb #680b819a
 def _checked_engines(
     tok: Tokenizer, engines: Sequence[str], exported: Mapping[str, StrPath]
 ) -> tuple[list[str], dict[str, Path]]:
     if not isinstance(tok, Tokenizer):
         raise TypeError(f"crosscheck takes a Tokenizer, not {type(tok).__name__}: see Tokenizer.from_merges")
-    names = [
-        one_of(name, "engine", ENGINES) for name in dict.fromkeys([engines] if isinstance(engines, str) else engines)
-    ]
+    engines = [engines] if isinstance(engines, str) else engines
+    names = [one_of(name, "engine", ENGINES) for name in dict.fromkeys(engines)]
     if not names:
         raise ValueError(f"no engine was named: choose among {', '.join(ENGINES)}")
     if not isinstance(exported, Mapping):

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/3_formats/04_main.ipynb cell 1 fence 0
+// %% nbs/3_formats/04_main.ipynb cell 5 fence 0
 /* An example program for bpe.h. Build it with: gcc -std=c11 -O2 *.c -o tokenize */
 #include <ctype.h>
 #include <errno.h>
@@ -19,6 +19,7 @@ static const char usage[] =
     "encode turns exact bytes into ids, separated by spaces, and decode does the reverse. FILE is stdin by default.\n"
     "--framed takes many texts: each is its length in bytes, a newline and those bytes, and has one line of ids.\n";
 
+// %% nbs/3_formats/04_main.ipynb cell 6 fence 0
 static _Noreturn void die(const char *cause) {
     fprintf(stderr, "error: %s\n", cause);
     exit(1);
@@ -34,6 +35,7 @@ static void *resized(void *block, size_t count, size_t item_size) {
     return block;
 }
 
+// %% nbs/3_formats/04_main.ipynb cell 8 fence 0
 static char *read_all(FILE *input, size_t *length) {
     char *data = NULL;
     *length = 0;
@@ -45,33 +47,28 @@ static char *read_all(FILE *input, size_t *length) {
     return data;
 }
 
-/* Read the decimal number at *p, which must end at whitespace or the end. */
-static size_t read_number(const char **p, const char *end, size_t most, const char *complaint) {
-    size_t number = 0;
-    if (*p == end || isspace((unsigned char)**p)) die(complaint);
-    for (; *p < end && !isspace((unsigned char)**p); ++*p) {
-        if (!isdigit((unsigned char)**p)) die(complaint);
-        size_t digit = (size_t)(**p - '0');
-        if (digit > most || number > (most - digit) / 10) die(complaint);
-        number = number * 10 + digit;
-    }
-    return number;
-}
-
-// %% nbs/3_formats/04_main.ipynb cell 2 fence 0
+// %% nbs/3_formats/04_main.ipynb cell 9 fence 0
 static void print_ids(const uint32_t *ids, size_t count) {
     char line[4096], *next = line; /* printf would take several times longer than the encoding */
     for (size_t i = 0; i < count; i++) {
         char digits[10], *first = digits + 10;
-        for (uint32_t id = ids[i]; *--first = (char)('0' + id % 10), id /= 10;) {}
+        uint32_t id = ids[i];
+        do {
+            *--first = (char)('0' + id % 10);
+            id /= 10;
+        } while (id);
         if (i) *next++ = ' ';
         while (first < digits + 10) *next++ = *first++;
-        if (next - line > 4000) fwrite(line, 1, (size_t)(next - line), stdout), next = line;
+        if (next - line > 4000) { /* the next id might not fit */
+            fwrite(line, 1, (size_t)(next - line), stdout);
+            next = line;
+        }
     }
     *next++ = '\n';
     fwrite(line, 1, (size_t)(next - line), stdout);
 }
 
+// %% nbs/3_formats/04_main.ipynb cell 10 fence 0
 static void encode(bpe_encoder *encoder, const char *text, size_t length, unsigned flags) {
     size_t count = length;
     uint32_t *ids = NULL;
@@ -85,6 +82,21 @@ static void encode(bpe_encoder *encoder, const char *text, size_t length, unsign
     free(ids);
 }
 
+// %% nbs/3_formats/04_main.ipynb cell 11 fence 0
+/* Read the decimal number at *p, which must end at whitespace or the end. */
+static size_t read_number(const char **p, const char *end, size_t most, const char *complaint) {
+    size_t number = 0;
+    if (*p == end || isspace((unsigned char)**p)) die(complaint);
+    for (; *p < end && !isspace((unsigned char)**p); ++*p) {
+        if (!isdigit((unsigned char)**p)) die(complaint);
+        size_t digit = (size_t)(**p - '0');
+        if (digit > most || number > (most - digit) / 10) die(complaint);
+        number = number * 10 + digit;
+    }
+    return number;
+}
+
+// %% nbs/3_formats/04_main.ipynb cell 12 fence 0
 static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
     uint32_t *ids = resized(NULL, (size_t)(end - p) / 2 + 1, sizeof *ids);
     size_t count = 0, length = 0;
@@ -106,6 +118,7 @@ static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *en
     free(ids);
 }
 
+// %% nbs/3_formats/04_main.ipynb cell 13 fence 0
 static void encode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
     const char *complaint = "a frame must be a length, a newline and that many bytes";
     bpe_encoder *encoder;
@@ -128,41 +141,65 @@ static void decode_all(const bpe_tokenizer *tokenizer, const char *p, const char
     }
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 3 fence 0
+// %% nbs/3_formats/04_main.ipynb cell 15 fence 0
 static unsigned flag_named(const char *name, bool encoding) {
     if (!encoding) return strcmp(name, "--skip-special") ? 0 : BPE_SKIP_SPECIAL;
-    return !strcmp(name, "--allow-special") ? BPE_ALLOW_SPECIAL : !strcmp(name, "--bos") ? BPE_ADD_BOS
-         : !strcmp(name, "--eos") ? BPE_ADD_EOS : !strcmp(name, "--drop-missing") ? BPE_DROP_MISSING : 0;
+    if (!strcmp(name, "--allow-special")) return BPE_ALLOW_SPECIAL;
+    if (!strcmp(name, "--bos")) return BPE_ADD_BOS;
+    if (!strcmp(name, "--eos")) return BPE_ADD_EOS;
+    return strcmp(name, "--drop-missing") ? 0 : BPE_DROP_MISSING;
 }
 
-int main(int argc, char **argv) {
-    bool encoding = argc > 1 && !strcmp(argv[1], "encode"), framed = false;
-    bool understood = encoding || (argc > 1 && !strcmp(argv[1], "decode"));
-    const char *paths[2] = {NULL, NULL};
-    unsigned flags = 0;
+typedef struct {
+    bool encoding, framed;
+    unsigned flags;
+    const char *tokenizer_path, *input_path;
+} command;
+
+static command read_command(int argc, char **argv) {
+    command c = {.encoding = argc > 1 && !strcmp(argv[1], "encode")};
+    bool understood = c.encoding || (argc > 1 && !strcmp(argv[1], "decode"));
     for (int i = 2; i < argc; i++) {
-        if (flag_named(argv[i], encoding)) flags |= flag_named(argv[i], encoding);
-        else if (!strcmp(argv[i], "--framed")) framed = true;
-        else if (strncmp(argv[i], "--", 2) && !paths[1]) paths[paths[0] != NULL] = argv[i];
-        else understood = false;
+        if (flag_named(argv[i], c.encoding)) c.flags |= flag_named(argv[i], c.encoding);
+        else if (!strcmp(argv[i], "--framed")) c.framed = true;
+        else if (!strncmp(argv[i], "--", 2) || c.input_path) understood = false;
+        else if (c.tokenizer_path) c.input_path = argv[i];
+        else c.tokenizer_path = argv[i];
     }
-    if (!understood || !paths[0]) return fputs(usage, stderr), 2;
+    if (!understood || !c.tokenizer_path) {
+        fputs(usage, stderr);
+        exit(2);
+    }
+    return c;
+}
+
+// %% nbs/3_formats/04_main.ipynb cell 16 fence 0
+int main(int argc, char **argv) {
+    command c = read_command(argc, argv);
 #ifdef _WIN32
     _setmode(_fileno(stdin), _O_BINARY);
     _setmode(_fileno(stdout), _O_BINARY);
 #endif
 
     bpe_tokenizer *tokenizer;
-    bpe_status status = bpe_load_file(paths[0], &tokenizer);
-    if (status == BPE_CANNOT_READ) return perror("error: cannot read the tokenizer"), 1;
+    bpe_status status = bpe_load_file(c.tokenizer_path, &tokenizer);
+    if (status == BPE_CANNOT_READ) {
+        perror("error: cannot read the tokenizer");
+        return 1;
+    }
     check(status);
-    FILE *input = paths[1] && strcmp(paths[1], "-") ? fopen(paths[1], "rb") : stdin;
-    if (!input) return perror("error: cannot read the input"), bpe_free(tokenizer), 1;
+
+    FILE *input = c.input_path && strcmp(c.input_path, "-") ? fopen(c.input_path, "rb") : stdin;
+    if (!input) {
+        perror("error: cannot read the input");
+        bpe_free(tokenizer);
+        return 1;
+    }
     size_t length;
     char *data = read_all(input, &length);
     fclose(input);
 
-    (encoding ? encode_all : decode_all)(tokenizer, data, data + length, flags, framed);
+    (c.encoding ? encode_all : decode_all)(tokenizer, data, data + length, c.flags, c.framed);
     if (fflush(stdout) || ferror(stdout)) die("cannot write the output");
     free(data);
     bpe_free(tokenizer);

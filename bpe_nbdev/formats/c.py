@@ -13,7 +13,7 @@ from pathlib import Path
 from ..layout import pack
 from ..model import Model
 
-# %% ../../nbs/3_formats/03_c.ipynb #ee80733c
+# %% ../../nbs/3_formats/03_c.ipynb #bad85da3
 def source(name: str) -> str:
     """Return one of the engine's C files, with the C files that it includes written in."""
     text = (files("bpe_nbdev") / "csrc" / name).read_text("utf-8")
@@ -22,7 +22,7 @@ def source(name: str) -> str:
         r'(?m)^#include "(\w+\.c)"$', lambda found: f"\n/* ---- {found[1]} ---- */\n\n{source(found[1])}", text
     )
 
-
+# %% ../../nbs/3_formats/03_c.ipynb #c51066b2
 _DATA_HEADER = """\
 /* The bytes of tokenizer.bpe: bpe_load_memory(bpe_tokenizer_data, bpe_tokenizer_data_size, &tokenizer). */
 #include <stddef.h>

@@ -23,6 +23,8 @@ class SplitNeeded(ValueError):
         self.model = model
 
 # %% ../../nbs/3_formats/07_patterns.ipynb #d2273c60
+#| code-fold: true
+#| code-summary: "The parser"
 _SCRIPTS = "Han|Hiragana|Katakana|Hangul|Latin|Cyrillic|Greek|Arabic|Hebrew|Thai|Devanagari|Alphabetic|Join_Control"
 _SET = rf"\\[sSdDrntfv]|\\[pP]\{{(?:[CLMNPSZ][a-z]?|{_SCRIPTS})\}}"
 _CODE = r"\\x\{[0-9a-fA-F]{1,6}\}|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}"

@@ -137,7 +137,7 @@ def spellings(model: Model, program: str) -> list[str]:
         raise ValueError(f'{program} would write the ids {ids} alike, as {name[:40]!r}: respell one, or export as "c"')
     return names
 
-
+# %% ../../nbs/3_formats/06_spelling.ipynb #036b0f94
 def can_overlap(firsts: Collection[str], seconds: Collection[str]) -> tuple[str, str] | None:
     """Find two added tokens such that, in some text, the second starts inside the first."""
     starts = {second[:end]: second for second in seconds for end in range(1, len(second))}

@@ -7,6 +7,7 @@ __all__ = ['check_executor', 'skipped_in', 'map_parts', 'engine_from']
 
 # %% ../nbs/4_tokenizer/11_workers.ipynb #a7792e8b
 import operator
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
@@ -39,7 +40,7 @@ def skipped_in(part: Part) -> Counter[str]:
     return part.skipped if isinstance(part, Corpus) else Counter()
 
 
-def _run_task(function: Callable[[Part], _Result], part: Part) -> tuple[_Result, Counter[str], int]:
+def _run_task(function: Callable[[Part], _Result], part: Part, _unique: str) -> tuple[_Result, Counter[str], int]:
     return function(part), skipped_in(part), total_size(part) or 0
 
 
@@ -51,7 +52,8 @@ def map_parts(
     def task(part: Part) -> Callable[[], Any]:
         if isinstance(part, Corpus):
             part.__getstate__()  # refuses standard input now, where an executor's error would hide the reason
-        return partial(_run_task, function, part)  # Dask would look inside plain arguments
+        # Dask would look inside plain arguments, and would run equal tasks only once, though each may write a file.
+        return partial(_run_task, function, part, secrets.token_hex(16))
 
     for result, skipped, size in map_on(executor, operator.call, map(task, parts), _tasks_ahead(executor)):
         advance(size)

@@ -96,6 +96,26 @@ def test_a_closed_pipe_is_quiet(folder):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no device that is always full")
+@pytest.mark.parametrize(
+    ("arguments", "place"),
+    [
+        ("encode tok.bpe corpus.txt", ""),
+        ("inspect tok.bpe", ""),
+        ("export tok.bpe --format bpe -o /dev/full", "/dev/full: "),
+    ],
+)
+def test_a_full_disk_gets_one_line(folder, arguments, place):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*CLI, *arguments.split()], cwd=folder, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, f"error: {place}No space left on device\n")
+
+
+def test_a_mistake_leaves_the_caller_s_output_open(folder):
+    caller = [sys.executable, "-c", "from bpe_nbdev.cli import main; print(main())"]
+    assert run(folder, "train absent.txt --vocab-size 300 -o tok.bpe", program=caller).stdout == b"1\n"
+
+
 def test_ctrl_c_stops_training_and_keeps_the_old_file(folder):
     (folder / "noise").write_bytes(random.Random(0).randbytes(30_000_000))
     before = (folder / "tok.bpe").read_bytes()

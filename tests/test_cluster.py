@@ -111,6 +111,13 @@ def test_the_driver_reads_no_text_and_gets_the_same_bytes(cluster, files, tmp_pa
     assert Tokenizer.train(tmp_path / "a.counts", 400) == alone
 
 
+def test_equal_parts_are_each_written(cluster, files, tmp_path):
+    tok, repeated = Tokenizer.from_merges([], special_tokens=[END]), Corpus([files / "0.jsonl"] * 8)
+    cluster.fill()
+    shared = write_shards(tok, repeated, tmp_path / "shared", executor=cluster.client.get_executor())
+    assert shared == write_shards(tok, repeated, tmp_path / "alone")
+
+
 def test_mistakes(cluster, files, tmp_path, capsys):
     cluster.fill()
     with pytest.raises(TypeError, match=r"client.get_executor\(\)"):

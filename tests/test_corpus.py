@@ -273,6 +273,31 @@ def test_a_cut_off_archive(packing, extension):
     assert len(kept) > 50 and kept == texts[: len(kept)]
 
 
+@pytest.mark.parametrize("packing", PACKERS)
+def test_damage_to_a_later_stream_is_not_taken_for_the_end(packing):
+    first, second = map(PACKERS[packing], [b"one\n", b"two\n"])
+    assert list(Corpus(saved("a" + packing, first + second))) == ["one\ntwo\n"]
+    for data in first + b"?" + second[1:], first + second[:-8] + b"????????", first + second[:3], bytes(100):
+        with pytest.raises(ValueError, match="cut off or damaged"):
+            list(Corpus(saved("a" + packing, data)))
+
+
+@pytest.mark.parametrize("packing", PACKERS)
+def test_padding_between_streams(packing):
+    skippable_frame = b"\x50\x2a\x4d\x18\x04\0\0\0note"
+    padding = skippable_frame if packing == ".zst" else bytes(100_000)
+    texts = ["one" * 100_000, "", "two"]
+    data = b"".join(PACKERS[packing](text.encode()) + padding for text in texts)
+    assert list(Corpus(saved("a" + packing, data))) == ["".join(texts)]
+
+
+def test_parquet_s_checksums_are_checked():
+    data = parquet({"text": ["one", "two"]}, compression="none", write_page_checksum=True)
+    assert list(Corpus(saved("a.parquet", data))) == ["one", "two"]
+    with pytest.raises(ValueError, match="row group 1: this is not whole Parquet data"):
+        list(Corpus(saved("a.parquet", data.replace(b"two", b"too", 1))))
+
+
 def test_replacing_is_counted_and_is_only_for_bad_bytes():
     files = [
         saved("a.txt", b"caf\xe9 \xef\xbf\xbd"),

@@ -1,8 +1,10 @@
+import errno
 import hashlib
 import itertools
 import json
 import os
 import pickle
+import resource
 import shutil
 import signal
 import struct
@@ -10,9 +12,11 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+from confinement import cap, exit_status
 from shard_tools import END, contents, stories, write_json_lines
 
 from bpe_nbdev import (
@@ -186,6 +190,38 @@ def test_dying_at_any_rename_ends_with_the_same_bytes(tmp_path, monkeypatch, for
         assert contents(out) == contents(tmp_path / "whole")
         assert visible == {path: path.stat().st_mtime_ns for path in visible}
     assert last > 5
+
+
+@pytest.mark.parametrize("workers", [False, True])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_full_disk_is_reported_and_the_next_run_ends_with_the_same_bytes(corpus, tmp_path, format, workers):
+    """The limit rises until all fits, so it strikes in the middle of drafts, workers' files and checkpoints."""
+
+    def write(out):
+        with ThreadPoolExecutor(1) as pool:
+            write_shards(TOK, corpus, out, format=format, shard_tokens=500, executor=pool if workers else None)
+
+    def write_within(limit, out):
+        cap(resource.RLIMIT_FSIZE, limit)
+        try:
+            write(out)
+        except OSError as error:
+            assert error.errno == errno.EFBIG and error.filename.startswith(str(out))
+        finally:
+            cap(resource.RLIMIT_FSIZE, resource.RLIM_INFINITY)
+
+    write(tmp_path / "whole")
+    whole = contents(tmp_path / "whole")
+    for limit in itertools.count(1, 400):
+        out = tmp_path / str(limit)
+        assert exit_status(partial(write_within, limit, out)) == 0
+        finished = (out / "manifest.json").exists()
+        assert all(path.read_bytes() == whole[path.name] for path in out.iterdir() if path.is_file())
+        write(out)
+        assert contents(out) == whole
+        if finished:
+            break
+    assert limit > 2000
 
 
 def test_a_real_kill_and_a_second_writer(tmp_path, capsys):

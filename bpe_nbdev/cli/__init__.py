@@ -42,6 +42,14 @@ def _say(kind: str, message: object) -> None:
     print(f"{kind}: {printable(str(message))}", file=sys.stderr)
 
 
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        raise
+
+
 def _run(arguments: Sequence[str]) -> int:
     command = typer.main.get_command(app)
     try:
@@ -50,7 +58,7 @@ def _run(arguments: Sequence[str]) -> int:
     except typer.Exit as done:
         return done.exit_code
     finally:
-        sys.stdout.flush()
+        _flush_output()
     return 0
 
 
@@ -63,8 +71,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        if error.filename is None:  # standard output may be what failed: stop Python from flushing it again
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return 141
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)

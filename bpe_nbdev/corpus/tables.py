@@ -154,7 +154,8 @@ def opened_parquet(source: Source) -> Iterator[Any]:
     if source.path is None or source.size is None:
         raise ValueError(f"{source.name}: Parquet is read from its end, so save the stream to a file and give that")
     with open(source.path, "rb") as file, parquet_faults(source.name):
-        yield import_extra("pyarrow.parquet", "data").ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        parquet = import_extra("pyarrow.parquet", "data")
+        yield parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
 
 
 def text_column(table: Any, source: Source, field: str) -> str:

@@ -35,7 +35,7 @@ from bpe_nbdev.data.manifest import (
 )
 from .runs import Run
 from .writer import Draft, Writer, seal
-from ..files import replacing
+from ..files import naming, replacing
 from ..lexical.tables import check_header, header, json_bytes, reading_json
 
 # %% ../../nbs/6_data/06_checkpoints.ipynb #1502fbe8
@@ -143,7 +143,7 @@ def workplace(folder: Path) -> Iterator[Path]:
 
 
 def _flush(path: Path) -> None:
-    with open(path, "r+b") as file:
+    with naming(path), open(path, "r+b") as file:
         os.fsync(file.fileno())
 
 # %% ../../nbs/6_data/06_checkpoints.ipynb #24345ea4

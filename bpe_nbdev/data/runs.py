@@ -8,6 +8,7 @@ __all__ = ['Run', 'Encoder', 'encoder_for', 'runs_on_workers']
 # %% ../../nbs/6_data/04_runs.ipynb #9e0cb5b0
 import re
 import secrets
+import struct
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -23,6 +24,7 @@ from ..corpus import Bundle, Part, bundles
 from ..corpus.plain import bundled, whole_documents
 from ..encoding import choose, encode_job
 from ..engine import Engine
+from ..files import naming
 from ..jobs import JOB_BYTES, Job, jobs
 from ..layout import pack
 from ..model import Model
@@ -160,18 +162,32 @@ def encoder_for(tokenizer: Any, bos: bool, eos: bool, allowed_special: Collectio
     return _OtherEncoder(tok, bos, eos, allowed_special)
 
 # %% ../../nbs/6_data/04_runs.ipynb #2dd5bdea
+_LENGTHS = struct.Struct("<2Q")  # of a run's ids and of its ends, which follow
+
+
+def _staged_type(encoder: Encoder) -> np.dtype[Any]:
+    return np.min_scalar_type(encoder.facts["vocab_size"] - 1).newbyteorder("<")
+
+
 def _stage(encoder: Encoder, threads: int, folder: Path, part: Part) -> tuple[Path, Counter[str]]:
     if not folder.is_dir():
         raise ValueError(f"a worker cannot see {folder}: put the shards on a file system that all workers share")
     path = folder / secrets.token_hex(8)
     spellings: Counter[str] = Counter()
-    narrowest = np.min_scalar_type(encoder.facts["vocab_size"] - 1)
-    with open(path, "xb") as file:
-        for run in encoder.runs([part], threads):
-            np.save(file, run.ids.astype(narrowest))
-            np.save(file, run.ends)
-            spellings.update(run.spellings)
+    for run in encoder.runs([part], threads):
+        ids = run.ids.astype(_staged_type(encoder))
+        with naming(path), open(path, "ab") as file:  # not `np.save`, which can overlook a full disk
+            file.writelines([_LENGTHS.pack(len(ids), len(run.ends)), ids.data, run.ends.astype("<i8").data])
+        spellings.update(run.spellings)
     return path, spellings
+
+
+def _staged_runs(path: Path, dtype: np.dtype[Any]) -> Iterator[Run]:
+    with open(path, "rb") as file:
+        while lengths := file.read(_LENGTHS.size):
+            tokens, documents = _LENGTHS.unpack(lengths)
+            ids = np.frombuffer(file.read(tokens * dtype.itemsize), dtype, tokens)
+            yield Run(ids, np.frombuffer(file.read(documents * 8), "<i8", documents))
 
 
 def runs_on_workers(
@@ -187,8 +203,6 @@ def runs_on_workers(
     folder.mkdir()
     stage = partial(_stage, encoder, threads, folder)
     for (path, spellings), skipped in map_parts(executor, stage, parts, advance):
-        with open(path, "rb") as file:
-            while file.peek(1):
-                yield Run(np.load(file), np.load(file))
+        yield from _staged_runs(path, _staged_type(encoder))
         path.unlink()
         yield Run(spellings=spellings, skipped=skipped)

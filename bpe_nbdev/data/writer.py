@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .layouts import Layout, megatron_index
 from .manifest import PREFIXES, Manifest, sha256
 from .runs import Run
-from ..files import replacing
+from ..files import naming, replacing
 
 # %% ../../nbs/6_data/05_writer.ipynb #3b6c5b7e
 def for_validation(first: int, count: int, fraction: float) -> NDArray[np.bool_]:
@@ -56,7 +56,7 @@ class Draft(NamedTuple):
 
 
 def _write_at(path: Path, offset: int, data: NDArray[Any]) -> None:
-    with open(path, "ab") as file:
+    with naming(path), open(path, "ab") as file:
         file.truncate(offset)
         file.write(data.data)
 
@@ -111,7 +111,7 @@ def seal(work: Path, draft: Draft, layout: Layout) -> Manifest:
     path = work / draft.name
     for name, size in draft.sizes(layout).items():
         os.truncate(work / name, size)
-    with open(path, "r+b") as file:
+    with naming(path), open(path, "r+b") as file:
         file.write(layout.header(draft.tokens))
     entry = {"file": draft.name, "part": draft.part, "tokens": draft.tokens, "documents": draft.documents}
     entry["sha256"] = sha256(path)

@@ -107,7 +107,9 @@ def grouped(sources: Iterable[Source], part_bytes: int) -> Iterator[list[Source]
 
 
 def divide(sources: list[Source], options: Options, part_bytes: int) -> list[list[Source]]:
-    return list(grouped((piece for source in sources for piece in divided(source, options, part_bytes)), part_bytes))
+    return list(
+        grouped((stretch for source in sources for stretch in divided(source, options, part_bytes)), part_bytes)
+    )
 
 # %% ../../nbs/4_tokenizer/09_dividing.ipynb #1aee01f4
 HASHED_WHOLE = 64 << 20

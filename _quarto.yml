@@ -48,11 +48,14 @@ website:
           - 2_engine/10_load.ipynb
           - 2_engine/11_added.ipynb
           - 2_engine/12_cache.ipynb
+          - 2_engine/13_encoder.ipynb
+          - 2_engine/13_queue.ipynb
           - 2_engine/13_encode.ipynb
           - 2_engine/14_decode.ipynb
           - 2_engine/15_cuts.ipynb
           - 2_engine/16_count.ipynb
           - 2_engine/17_train.ipynb
+          - 2_engine/17_train_start.ipynb
       - section: Ship it
         contents:
           - 4_tokenizer/19_tokenizer.ipynb
@@ -157,6 +160,9 @@ website:
           - section: The binding
             contents:
               - 2_engine/18_binding.ipynb
+              - 2_engine/18_binding_calls.ipynb
+              - 2_engine/18_binding_decoding.ipynb
+              - 2_engine/18_binding_training.ipynb
               - 2_engine/19_engine.ipynb
           - section: Commands
             contents:

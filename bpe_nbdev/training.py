@@ -8,8 +8,7 @@ __all__ = ['DEFAULT_SPLIT', 'count_corpus', 'MergeOptions', 'learn', 'train']
 # %% ../nbs/4_tokenizer/15_training.ipynb #0251c685
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass
 from typing import cast
 
 from .corpus import CorpusLike, bundles
@@ -17,7 +16,6 @@ from .counting import tally_corpus
 from .counts import PieceCounts, counts_in, pieces_for
 from .engine import Engine, Pieces
 from .errors import one_of, warn, whole_number
-from .memory import text_bytes
 from .model import MAX_IDS, Model
 from .progress import progress_bar
 from .reference import pipeline
@@ -62,9 +60,6 @@ class MergeOptions:
             whole_number(self.max_token_bytes, "max_token_bytes", minimum=1)
 
 
-_BYTES_A_COUNT, _HIGHEST_FLOOR = 256, 8
-
-
 def learn(
     base: Engine, pieces: Pieces, count: int, options: MergeOptions, progress: bool | None, reserved_bytes: int = 0
 ) -> list[tuple[int, int]]:
@@ -77,11 +72,7 @@ def learn(
             advance(max(done - shown, 0))
             shown = max(done, shown)
 
-        attempt = partial(base.learn, pieces, count, reserved_bytes=reserved_bytes, on_progress=show)
-        floor = min(text_bytes(pieces) // (_BYTES_A_COUNT * max(count, 1)), _HIGHEST_FLOOR)
-        merges = attempt(**asdict(replace(options, min_frequency=max(floor, options.min_frequency))))
-        if len(merges) < count and floor > options.min_frequency:
-            merges = attempt(**asdict(options))
+        merges = base.learn(pieces, count, reserved_bytes=reserved_bytes, on_progress=show, **asdict(options))
         show(len(merges))
     return merges
 

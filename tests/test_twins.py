@@ -4,6 +4,7 @@ import random
 import warnings
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
@@ -62,6 +63,24 @@ def test_the_floor_under_the_counts_changes_nothing(merge_count):
     counts = {b"abcd": 10**6, b"efgh": 9, b"ijkl": 1}  # three merges stay above the floor, and nine do not
     tok = Tokenizer.train(PieceCounts(counts), 256 + merge_count)
     assert tok.merges == reference.learn_merges(counts, merge_count)
+
+
+@pytest.mark.parametrize("tie_break", ["id", "first", "bytes"])
+def test_listing_the_pairs_again_below_the_floor_changes_nothing(tie_break):
+    rng, only_bytes = random.Random(11), Engine.of(reference.model_from_merges([]))
+    for _ in range(60):
+        counts = {bytes(rng.choices(b"aabc", k=rng.randint(1, 60))): rng.choice([1, 2, 9]) for _ in range(5)}
+        counts[b"xy"] = 10**7  # this raises the floor
+        expected = reference.learn_merges(counts, 60, tie_break=tie_break)
+        assert only_bytes.learn(Pieces.of(counts), 60, tie_break=tie_break) == expected
+
+
+def test_lists_of_many_stretches_and_late_ids_train_like_the_reference():
+    rng = random.Random(12)
+    for alphabet, merge_count in (b"aab", 30), (b"abcdefgh", 900):
+        counts = {bytes(rng.choices(alphabet, k=5000)) + b"a" * 2500: 1}
+        learned = Engine.of(reference.model_from_merges([])).learn(Pieces.of(counts), merge_count)
+        assert learned == reference.learn_merges(counts, merge_count)
 
 
 def test_utf8_checking_equals_pythons():
@@ -148,11 +167,28 @@ def test_a_long_text_is_the_same_on_any_number_of_threads(split):
         assert tok.count(text, threads=threads, allowed_special="all") == len(expected)
 
 
-def test_the_cache_stays_right_when_it_fills_up():
-    rng = random.Random(7)
-    engine = Engine.of(Tokenizer.train(bytes(rng.choices(b"abcdefgh ", k=20_000)), 600, split="gpt2").model)
-    text = rng.randbytes(10_000_000).translate(bytes(rng.choice(b"abcdefgh" * 2 + b" ") for _ in range(256)))
-    assert engine.encode(text) == engine.encode(text, flags=HEAP_ONLY)
+@pytest.mark.parametrize(("word_length", "words"), [(8, 1_300_000), (250, 70_000)])  # too many; too long together
+def test_the_cache_stays_right_when_it_fills_up(word_length, words):
+    rng, letters = np.random.default_rng(7), np.frombuffer(b"abcdefghijklmnop", np.uint8)
+    pairs = [(int(left), int(right)) for left in letters for right in letters]
+    # Every two letters can be crossed, so that no word is cut, but few merge, so that the records are long.
+    merges = [(97, 97), *((left, 256) for left in letters.tolist())]
+    merges += [(left, 257 + right - 97) for left, right in pairs]
+    engine = Engine.of(reference.model_from_merges(merges, ("gpt2",)))
+    rows = rng.choice(letters, (words, word_length))
+    rows[:, 0] = ord(" ")
+    text = np.concatenate([rows, rows[:1000], rows[-1000:]]).tobytes()
+    assert np.array_equal(engine.encode_many([text])[0], engine.encode_many([text], flags=HEAP_ONLY)[0])
+
+
+def test_ids_are_the_same_before_and_after_the_trie_is_built():
+    rng = random.Random(10)
+    model = Tokenizer.train(bytes(rng.choices(b"ab", k=20_000)), 1000, split="none").model
+    texts = [bytes(rng.choices(b"ab", k=length)) for length in [40] * 200 + [5000] * 8]
+    expected = [Engine.of(model).encode(text, flags=HEAP_ONLY) for text in texts]
+    assert list(map(Engine.of(model).encode, texts)) == expected
+    for _ in range(20):  # threads that all want it at once, having let go of the lock
+        assert list(map_in_order(Engine.of(model).encode, texts[200:], 4)) == expected[200:]
 
 
 @pytest.mark.parametrize("depth", [200, 300, 3000])
@@ -161,7 +197,8 @@ def test_vocabularies_that_defeat_the_seam_search_fall_back_on_the_heap(depth):
     doubling = [(97, 97), *((255 + rank, 255 + rank) for rank in range(1, 12))]
     for merges in chain, doubling:
         text = b"a" * 5000 + b"b" + b"a" * depth + b"b"
-        assert Tokenizer.from_merges(merges).encode(text) == reference.encode(text, 0, merges)
+        model = replace(reference.model_from_merges(merges), whole_pieces=True)  # so that the trie is built at once
+        assert Tokenizer(model).encode(text) == reference.encode(text, 0, merges)
 
 
 @pytest.fixture(scope="module", params=["", "-DBPE_PORTABLE"])

@@ -12,16 +12,22 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL(times) PRAGMA(GCC unroll times)
 #else
 #define PREFETCH(address) ((void)0)
 #define LIKELY(condition) (condition)
 #define ALWAYS_INLINE inline
 #define NEVER_INLINE
+#define UNROLL(times)
 #endif
 
-/* A host may define this to ask its system for huge pages, which speed up tables that are read at random. */
+/* A host may define these to ask its system for huge pages, which speed up tables that are read at random. */
 #ifndef BPE_ADVISE_TABLE
 #define BPE_ADVISE_TABLE(address, size) ((void)0)
+#endif
+#ifndef BPE_ALLOCATE_CACHE
+#define BPE_ALLOCATE_CACHE(size) malloc(size)
 #endif
 
 typedef struct { const uint8_t *data; size_t length; } span;
@@ -33,6 +39,15 @@ static inline uint32_t read_u32(const uint8_t *p) {
     return (uint32_t)p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24;
 }
 static inline uint64_t read_u64(const uint8_t *p) { return read_u32(p) | (uint64_t)read_u32(p + 4) << 32; }
+
+/* The places of the lowest and the highest bit that is set. At least one is. */
+#if defined(__GNUC__)
+static inline size_t lowest_bit(uint64_t bits) { return (size_t)__builtin_ctzll(bits); }
+static inline size_t highest_bit(uint64_t bits) { return 63 - (size_t)__builtin_clzll(bits); }
+#else
+static inline size_t lowest_bit(uint64_t bits) { return bits & 1 ? 0 : 1 + lowest_bit(bits >> 1); }
+static inline size_t highest_bit(uint64_t bits) { return bits == 1 ? 0 : 1 + highest_bit(bits >> 1); }
+#endif
 
 // %% nbs/2_engine/02_base.ipynb cell 7 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)

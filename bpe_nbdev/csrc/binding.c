@@ -3,14 +3,24 @@
 #define PY_SSIZE_T_CLEAN
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <stdlib.h>
 #include <time.h>
 
 #ifdef __linux__
 #include <sys/mman.h>
+#define HUGE_PAGE (1 << 21)
 static void advise_table(void *address, size_t size) {
-    if (size >= 1 << 21) madvise((void *)((uintptr_t)address & ~(uintptr_t)4095), size, MADV_HUGEPAGE);
+    if (size >= HUGE_PAGE) madvise((void *)((uintptr_t)address & ~(uintptr_t)4095), size, MADV_HUGEPAGE);
 }
 #define BPE_ADVISE_TABLE advise_table
+
+/* Only an aligned stretch can be a huge page, and the start of the cache is its busiest part. */
+static void *allocate_cache(size_t size) {
+    void *memory = size < HUGE_PAGE ? malloc(size) : aligned_alloc(HUGE_PAGE, size);
+    if (memory) advise_table(memory, size);
+    return memory;
+}
+#define BPE_ALLOCATE_CACHE allocate_cache
 #endif
 
 #ifdef __GLIBC__
@@ -108,17 +118,21 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
 // %% nbs/2_engine/18_binding.ipynb cell 4 fence 0
 #define MAX_IDLE 64
 
+typedef struct { uint8_t bytes[COPY_SLACK - 1], length; } short_token; /* a length of 0: not known, or not short */
+
 typedef struct {
     bpe_tokenizer *tokenizer;
     bpe_encoder *idle[MAX_IDLE];
     size_t idle_count;
     PyObject **numbers; /* by id: its Python int, once it has been needed */
+    short_token *short_tokens;
 } handle;
 
 static void free_handle(handle *h) {
     while (h->idle_count) bpe_encoder_free(h->idle[--h->idle_count]);
     for (uint32_t id = 0; h->numbers && id < h->tokenizer->model.vocab_size; id++) Py_XDECREF(h->numbers[id]);
     free(h->numbers);
+    free(h->short_tokens);
     bpe_free(h->tokenizer);
     free(h);
 }
@@ -144,6 +158,23 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     else bpe_encoder_free(e);
 }
 
+// %% nbs/2_engine/18_binding.ipynb cell 4 fence 1
+/* The context is NULL if the caller holds the lock. */
+static bpe_status finish_under_lock(const bpe_tokenizer *t, void *context) {
+    unlocked *u = context;
+    if (u) relock(u);
+    bpe_status status = finish_tokenizer((bpe_tokenizer *)t);
+    if (u) u->thread = PyEval_SaveThread();
+    return status;
+}
+
+static bpe_status load_lazily(bpe_tokenizer *t, span file) {
+    TRY(start_tokenizer(t, file));
+    if (t->model.switches & WHOLE_PIECES) return finish_tokenizer(t);
+    t->finish_late = finish_under_lock;
+    return BPE_OK;
+}
+
 static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     char *bytes;
     Py_ssize_t size;
@@ -151,14 +182,17 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     handle *h = calloc(1, sizeof *h);
     if (!h) return PyErr_NoMemory();
     bpe_tokenizer *t = h->tokenizer = calloc(1, sizeof *t);
-    bpe_status status = t ? build_tokenizer(t, (span){(uint8_t *)bytes, (size_t)size}) : BPE_NO_MEMORY;
-    if (status == BPE_OK && !(h->numbers = calloc(t->model.vocab_size + 1, sizeof *h->numbers))) status = BPE_NO_MEMORY;
+    bpe_status status = t ? load_lazily(t, (span){(uint8_t *)bytes, (size_t)size}) : BPE_NO_MEMORY;
+    if (status == BPE_OK && (!(h->numbers = calloc(t->model.vocab_size + 1, sizeof *h->numbers)) ||
+                             !(h->short_tokens = calloc(t->model.vocab_size + 1, sizeof *h->short_tokens))))
+        status = BPE_NO_MEMORY;
     PyObject *capsule = status == BPE_OK ? PyCapsule_New(h, "tokenizer", free_handle_capsule)
                                          : fail(status, t ? t->model.fault : NULL);
     if (!capsule) free_handle(h);
     return capsule;
 }
 
+// %% nbs/2_engine/18_binding.ipynb cell 4 fence 2
 static PyObject *describe(const model *m) {
     PyObject *steps = PyList_New(0);
     bool is_pattern;
@@ -184,7 +218,7 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 5 fence 0
+// %% nbs/2_engine/18_binding_calls.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -233,7 +267,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 6 fence 0
+// %% nbs/2_engine/18_binding_calls.ipynb cell 2 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
@@ -248,7 +282,7 @@ static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t cou
         if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text = span_of(&texts[i]);
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
-        TRY(flags & AS_PIECES ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
+        TRY(flags & AS_PIECES ? (dropout ? dropout_piece(&d, text) : encode_under(e, &split_rules[0], text))
             : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text) : encode_text(e, text, allowed));
         ends[i] = e->out.count;
     }
@@ -284,64 +318,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 7 fence 0
-#define DECODE_BATCH 2048
-
-/* A number that does not fit becomes BPE_NO_ID, which is never valid. */
-static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
-    for (size_t i = 0; i < count; i++) {
-        PyObject *item = PyList_GetItem(list, (Py_ssize_t)(first + i));
-        if (!item) return false;
-        int overflow;
-        bool plain = PyLong_CheckExact(item);
-        if (!plain) Py_INCREF(item); /* its __index__ could empty the list */
-        long id = PyLong_AsLongAndOverflow(item, &overflow);
-        if (!plain) Py_DECREF(item);
-        if (id == -1 && PyErr_Occurred()) return false;
-        ids[i] = id < 0 || id >= MAX_IDS ? BPE_NO_ID : (uint32_t)id;
-    }
-    return true;
-}
-
-/* From a list of ints, or else from a buffer of uint32. Returns the position of an unknown id, or None. */
-static PyObject *decode_into(const bpe_tokenizer *t, PyObject *list, span buffer, bool skip_special, byte_list *text) {
-    uint32_t ids[DECODE_BATCH];
-    size_t total = list ? (size_t)PyList_Size(list) : buffer.length / 4;
-    for (size_t first = 0, count, length; first < total; first += count) {
-        count = smaller(DECODE_BATCH, total - first);
-        if (!list) memcpy(ids, buffer.data + 4 * first, 4 * count);
-        else if (!read_list(list, first, count, ids)) return NULL;
-        bpe_status status = measure_ids(t, ids, count, skip_special, &length);
-        if (status == BPE_UNKNOWN_ID) return PyLong_FromSize_t(first + length);
-        if (status != BPE_OK || byte_list_reserve(text, length) != BPE_OK) return PyErr_NoMemory();
-        copy_tokens(t, ids, count, skip_special, text->items + text->count, length);
-        text->count += length;
-    }
-    Py_RETURN_NONE;
-}
-
-/* Returns bytes; or with the name of an error handler, a str; or the position of the first unknown id. */
-static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
-    handle *h;
-    PyObject *source;
-    int skip_special;
-    const char *errors;
-    Py_buffer view = {0};
-    if (!PyArg_ParseTuple(args, "O&Opz", to_handle, &h, &source, &skip_special, &errors) ||
-        (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0)) return NULL;
-    byte_list text = {0};
-    PyObject *result = decode_into(h->tokenizer, view.obj ? NULL : source, span_of(&view), skip_special, &text);
-    if (result == Py_None) {
-        Py_DECREF(result);
-        const char *bytes = text.items ? (char *)text.items : "";
-        result = errors ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)text.count, errors)
-                        : PyBytes_FromStringAndSize(bytes, (Py_ssize_t)text.count);
-    }
-    PyBuffer_Release(&view);
-    free(text.items);
-    return result;
-}
-
+// %% nbs/2_engine/18_binding_calls.ipynb cell 3 fence 0
 static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     Py_buffer text;
@@ -350,7 +327,7 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *pieces = PyList_New(0);
     size_t ends[BATCH_ROOM];
     for (size_t start = 0; pieces && start < (size_t)text.len;) {
-        size_t count = split_batch(h->tokenizer->split, use_blocks && has_blocks(), span_of(&text), start, ends);
+        size_t count = split_batch(h->tokenizer->split, use_blocks && has_avx2(), span_of(&text), start, ends);
         for (size_t i = 0; pieces && i < count; start = ends[i++]) {
             PyObject *piece = PyBytes_FromStringAndSize((char *)text.buf + start, (Py_ssize_t)(ends[i] - start));
             if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
@@ -379,7 +356,93 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 8 fence 0
+// %% nbs/2_engine/18_binding_decoding.ipynb cell 1 fence 0
+#define DECODE_BATCH 512
+
+static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_special, byte_list *text) {
+    if (!has_token(&h->tokenizer->model, id)) return BPE_UNKNOWN_ID;
+    bool special = h->tokenizer->added_flags[id] & SPECIAL;
+    span token = token_of(&h->tokenizer->model, id);
+    if (special && skip_special) return BPE_OK;
+    if (!special && token.length < COPY_SLACK) {
+        memcpy(h->short_tokens[id].bytes, token.data, token.length);
+        h->short_tokens[id].length = (uint8_t)token.length;
+    }
+    TRY(byte_list_reserve(text, token.length + DECODE_BATCH * COPY_SLACK));
+    memcpy(text->items + text->count, token.data, token.length);
+    text->count += token.length;
+    return BPE_OK;
+}
+
+/* On BPE_UNKNOWN_ID, *done is the position of that id. */
+static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bool skip_special, byte_list *text, size_t *done) {
+    TRY(byte_list_reserve(text, DECODE_BATCH * COPY_SLACK));
+    const short_token *known = h->short_tokens;
+    const uint32_t vocab_size = h->tokenizer->model.vocab_size;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t *next = text->items + text->count;
+        for (size_t length; i < count && ids[i] < vocab_size && (length = known[ids[i]].length); i++, next += length)
+            memcpy(next, &known[ids[i]], COPY_SLACK);
+        text->count = (size_t)(next - text->items);
+        if (i < count) TRY(append_slowly(h, ids[*done = i], skip_special, text));
+    }
+    return BPE_OK;
+}
+
+// %% nbs/2_engine/18_binding_decoding.ipynb cell 1 fence 1
+/* A number that does not fit becomes BPE_NO_ID, which is never valid. */
+static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = PyList_GetItem(list, (Py_ssize_t)(first + i));
+        if (!item) return false;
+        int overflow;
+        bool plain = PyLong_CheckExact(item);
+        if (!plain) Py_INCREF(item); /* its __index__ could empty the list */
+        long id = PyLong_AsLongAndOverflow(item, &overflow);
+        if (!plain) Py_DECREF(item);
+        if (id == -1 && PyErr_Occurred()) return false;
+        ids[i] = id < 0 || id >= MAX_IDS ? BPE_NO_ID : (uint32_t)id;
+    }
+    return true;
+}
+
+/* From a list of ints, or else from a buffer of uint32. Returns the position of an unknown id, or None. */
+static PyObject *decode_into(handle *h, PyObject *list, span buffer, bool skip_special, byte_list *text) {
+    uint32_t ids[DECODE_BATCH];
+    size_t total = list ? (size_t)PyList_Size(list) : buffer.length / 4;
+    for (size_t first = 0, count, done = 0; first < total; first += count) {
+        count = smaller(DECODE_BATCH, total - first);
+        if (!list) memcpy(ids, buffer.data + 4 * first, 4 * count);
+        else if (!read_list(list, first, count, ids)) return NULL;
+        bpe_status status = append_tokens(h, ids, count, skip_special, text, &done);
+        if (status != BPE_OK) return status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(first + done) : PyErr_NoMemory();
+    }
+    return Py_NewRef(Py_None);
+}
+
+/* Returns bytes; or with the name of an error handler, a str; or the position of the first unknown id. */
+static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *source;
+    int skip_special;
+    const char *errors;
+    Py_buffer view = {0};
+    if (!PyArg_ParseTuple(args, "O&Opz", to_handle, &h, &source, &skip_special, &errors) ||
+        (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0)) return NULL;
+    byte_list text = {0};
+    PyObject *result = decode_into(h, PyList_Check(source) ? source : NULL, span_of(&view), skip_special, &text);
+    if (result == Py_None) {
+        Py_DECREF(result);
+        const char *bytes = text.items ? (char *)text.items : "";
+        result = errors ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)text.count, errors)
+                        : PyBytes_FromStringAndSize(bytes, (Py_ssize_t)text.count);
+    }
+    PyBuffer_Release(&view);
+    free(text.items);
+    return result;
+}
+
+// %% nbs/2_engine/18_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -449,6 +512,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *poll;
     if (!PyArg_ParseTuple(args, "O&O&KIKKKIO", to_handle, &h, to_pieces, &pieces, &merge_count, &tie_break,
                           &min_frequency, &max_token_bytes, &max_vocab_bytes, &flags, &poll)) return NULL;
+    if (finish_tokenizer(h->tokenizer) != BPE_OK) return PyErr_NoMemory();
     unlocked u;
     trainer t = {.base = h->tokenizer, .options = {(size_t)merge_count, (tie_rule)tie_break, min_frequency ? min_frequency : 1,
                                                    max_token_bytes, max_vocab_bytes, flags}};
@@ -465,7 +529,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 9 fence 0
+// %% nbs/2_engine/18_binding_training.ipynb cell 2 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},

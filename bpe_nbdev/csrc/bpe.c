@@ -13,5 +13,7 @@
 #include "load.c"
 #include "added.c"
 #include "cache.c"
+#include "encoder.c"
+#include "queue.c"
 #include "encode.c"
 #include "decode.c"

@@ -5,8 +5,10 @@
 typedef struct { uint64_t low, high; } piece_key; /* the top byte: a short piece's length, or LONG_KEY */
 #define LONG_KEY (UINT64_C(16) << 56)
 
+static inline bool is_long(piece_key key) { return key.high & LONG_KEY; }
+static inline size_t length_of(piece_key key) { return (size_t)(is_long(key) ? key.high % LONG_KEY : key.high >> 56 & 15); }
 static inline bool same_key(piece_key a, piece_key b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
-static inline uint64_t key_hash(piece_key key) { return key.low * GOLDEN + key.high * UINT64_C(0xD6E8FEB86659FD93); }
+static inline uint64_t key_hash(piece_key key) { return (key.high * GOLDEN + key.low) * GOLDEN; }
 
 static NEVER_INLINE piece_key long_key(const uint8_t *p, size_t length) {
     uint64_t hash = 0;
@@ -34,92 +36,119 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
 }
 
 // %% nbs/2_engine/12_cache.ipynb cell 5 fence 0
-#define INLINE_IDS 3
 #define MAX_CACHED_PIECE 256
-#define MIN_CACHE_BITS 4
-#define MAX_CACHE_BITS 20   /* 32 MB of entries */
-#define MAX_SPILL (1 << 23) /* 32 MB */
-#define OVERRUN 16          /* ids are copied in fixed amounts, so every list has this many to spare */
+#define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
+
+/* A record is 32-bit words: the key, the number of ids, the ids, and for a long piece its bytes. */
+enum { RECORD_COUNT = 4, RECORD_IDS = 5, LONGEST_RECORD = RECORD_IDS + MAX_CACHED_PIECE / 4 * 5 };
+#define UNCONFIRMED (1u << 16) /* added to a long piece's count, since its key proves nothing */
 
 typedef struct {
-    piece_key key;            /* all zero in a free slot */
-    uint32_t ids[INLINE_IDS]; /* or, if spilled: where in the spill list, and how many ids */
-    uint32_t count;           /* SPILLED, or up to INLINE_IDS */
-} cache_entry;
-#define SPILLED UINT32_MAX
-
-typedef struct {
-    void *allocation;
-    cache_entry *entries; /* aligned, so that none lies across two lines */
-    unsigned bits;
+    id_list records; /* the first is all zeros, and matches no key */
+    uint32_t *slots; /* a record's place above its tag; 0 if free */
+    unsigned shift;  /* a hash, shifted down by this, is its first slot */
     size_t stored;
-    id_list spill;
 } piece_cache;
 
-static inline size_t home_of(piece_key key, unsigned bits) { return (size_t)(key_hash(key) >> (64 - bits)); }
+static inline uint32_t cache_hash(piece_key key) { return (uint32_t)(key_hash(key) >> 32); }
+static inline size_t count_in(const uint32_t *record) { return record[RECORD_COUNT] % UNCONFIRMED; }
 
-/* The entry with this key, or the free slot where it would go. */
-static inline cache_entry *find_entry(const piece_cache *c, piece_key key) {
-    cache_entry *entry = c->entries + home_of(key, c->bits), *end = c->entries + ((size_t)1 << c->bits);
-    while (entry->key.high && !same_key(entry->key, key))
-        if (++entry == end) entry = c->entries;
-    return entry;
+static inline piece_key key_in(const uint32_t *record) {
+    piece_key key;
+    memcpy(&key, record, sizeof key);
+    return key;
 }
 
-/* Append the entry's ids to `out`, if it is this piece's. */
-static inline bool recall(const piece_cache *c, const cache_entry *entry, span piece, id_list *out) {
-    if (!entry->key.high) return false;
-    if (entry->count != SPILLED) {
-        memcpy(out->items + out->count, entry->ids, sizeof entry->ids);
-        out->count += entry->count;
-        return true;
+/* From this slot on, the first that is free or has the hash's tag. */
+static inline uint32_t *next_with_tag(const piece_cache *c, uint32_t hash, size_t slot) {
+    size_t mask = UINT32_MAX >> c->shift;
+    while (c->slots[slot & mask] && (uint8_t)c->slots[slot & mask] != (uint8_t)hash) slot++;
+    return &c->slots[slot & mask];
+}
+
+/* The piece's slot, or the free one where it would go. */
+static inline uint32_t *find_slot(const piece_cache *c, piece_key key, const uint8_t *bytes) {
+    uint32_t hash = cache_hash(key), *slot = next_with_tag(c, hash, hash >> c->shift);
+    for (; *slot; slot = next_with_tag(c, hash, (size_t)(slot - c->slots) + 1)) {
+        const uint32_t *record = c->records.items + (*slot >> 8);
+        if (!same_key(key_in(record), key)) continue;
+        if (!is_long(key) || !memcmp(record + RECORD_IDS + count_in(record), bytes, length_of(key))) break;
     }
-    const uint32_t *ids = c->spill.items + entry->ids[0];
-    size_t count = entry->ids[1];
-    if (piece.length > SHORT_PIECE && memcmp(ids + count, piece.data, piece.length)) return false;
-    for (size_t i = 0; i < count; i += OVERRUN) memcpy(out->items + out->count + i, ids + i, OVERRUN * sizeof *ids);
-    out->count += count;
-    return true;
+    return slot;
 }
 
 // %% nbs/2_engine/12_cache.ipynb cell 5 fence 1
-static bpe_status resize_cache(piece_cache *c, unsigned bits) {
-    piece_cache old = *c;
-    char *allocation = new_table(((size_t)1 << bits) + 2, sizeof *c->entries);
-    if (!allocation) return BPE_NO_MEMORY;
-    c->allocation = allocation;
-    c->entries = (cache_entry *)(void *)(allocation + (64 - (uintptr_t)allocation % 64) % 64);
-    c->bits = bits;
-    for (size_t i = 0; old.entries && i < (size_t)1 << old.bits; i++)
-        if (old.entries[i].key.high) *find_entry(c, old.entries[i].key) = old.entries[i];
-    free(old.allocation);
-    return BPE_OK;
+static inline void copy_ids(uint32_t *to, const uint32_t *from, size_t count) {
+    for (size_t i = 0; i < count; i += COPIED_IDS) memcpy(to + i, from + i, COPIED_IDS * sizeof *to);
 }
 
-static bpe_status make_room(piece_cache *c) {
-    size_t slots = (size_t)1 << c->bits;
-    if (c->bits < MAX_CACHE_BITS && c->stored > slots / 8 * 5)
-        TRY(resize_cache(c, (unsigned)smaller(c->bits + 3, MAX_CACHE_BITS)));
-    if (c->stored > (1 << MAX_CACHE_BITS) / 8 * 7 || c->spill.count > MAX_SPILL - 2 * MAX_CACHED_PIECE) {
-        memset(c->entries, 0, sizeof *c->entries << c->bits);
-        c->stored = c->spill.count = 0;
-    }
-    return id_list_reserve(&c->spill, 2 * MAX_CACHED_PIECE);
+static inline size_t record_size(piece_key key, size_t count) {
+    return RECORD_IDS + count + (is_long(key) ? (length_of(key) + 3) / 4 : 0);
 }
 
-static bpe_status remember(piece_cache *c, piece_key key, span piece, const uint32_t *ids, size_t count) {
-    TRY(make_room(c));
-    cache_entry *entry = find_entry(c, key); /* a long piece replaces another with the same hash */
-    size_t checked = piece.length > SHORT_PIECE ? piece.length : 0;
+/* Fill the free slot that find_slot gave. The caller has made room. */
+static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key, const uint8_t *bytes,
+                                  const uint32_t *ids, size_t count) {
+    TRY(id_list_reserve(&c->records, LONGEST_RECORD + COPIED_IDS));
+    uint32_t *record = c->records.items + c->records.count;
+    memcpy(record, &key, sizeof key);
+    record[RECORD_COUNT] = (uint32_t)count + is_long(key) * UNCONFIRMED;
+    copy_ids(record + RECORD_IDS, ids, count);
+    if (is_long(key)) memcpy(record + RECORD_IDS + count, bytes, length_of(key));
+    *slot = (uint32_t)c->records.count << 8 | (uint8_t)cache_hash(key);
+    c->records.count += record_size(key, count);
     c->stored++;
-    if (count <= INLINE_IDS && !checked) {
-        *entry = (cache_entry){key, {0}, (uint32_t)count};
-        memcpy(entry->ids, ids, sizeof entry->ids);
-        return BPE_OK;
-    }
-    *entry = (cache_entry){key, {(uint32_t)c->spill.count, (uint32_t)count, 0}, SPILLED};
-    memcpy(c->spill.items + c->spill.count, ids, count * sizeof *ids);
-    memcpy(c->spill.items + c->spill.count + count, piece.data, checked);
-    c->spill.count += count + (checked + 3) / 4;
     return BPE_OK;
+}
+
+// %% nbs/2_engine/12_cache.ipynb cell 6 fence 0
+#define MAX_SLOTS (1 << 21)         /* 8 MB */
+#define MAX_RECORD_WORDS (14 << 20) /* 56 MB */
+#define FEW_RECORD_WORDS (1 << 18)
+
+static bpe_status make_slots(piece_cache *c, size_t least) {
+    unsigned bits = bits_for(least);
+    uint32_t *slots = BPE_ALLOCATE_CACHE(sizeof *slots << bits), mask = (UINT32_C(1) << bits) - 1;
+    if (!slots) return BPE_NO_MEMORY;
+    free(c->slots);
+    c->slots = memset(slots, 0, sizeof *slots << bits);
+    c->shift = 32 - bits;
+    for (size_t place = RECORD_IDS; place < c->records.count;) {
+        const uint32_t *record = c->records.items + place;
+        uint32_t hash = cache_hash(key_in(record)), slot = hash >> c->shift;
+        while (slots[slot]) slot = (slot + 1) & mask;
+        slots[slot] = (uint32_t)place << 8 | (uint8_t)hash;
+        place += record_size(key_in(record), count_in(record));
+    }
+    return BPE_OK;
+}
+
+/* Move the records, once, to where they have room for good. */
+static bpe_status settle_records(id_list *records) {
+    uint32_t *items = BPE_ALLOCATE_CACHE(MAX_RECORD_WORDS * sizeof *items);
+    if (!items) return BPE_NO_MEMORY;
+    memcpy(items, records->items, records->count * sizeof *items);
+    free(records->items);
+    *records = (id_list){items, records->count, MAX_RECORD_WORDS};
+    return BPE_OK;
+}
+
+/* Make room for so many new pieces, with at most half of the slots in use. */
+static inline bpe_status make_room(piece_cache *c, size_t extra) {
+    size_t slots = (size_t)(UINT32_MAX >> c->shift) + 1;
+    if (2 * (c->stored + extra) > MAX_SLOTS || c->records.count + (extra + 2) * LONGEST_RECORD > MAX_RECORD_WORDS) {
+        memset(c->slots, 0, slots * sizeof *c->slots);
+        c->records.count = RECORD_IDS;
+        c->stored = 0;
+    }
+    if (c->records.count > FEW_RECORD_WORDS && c->records.capacity < MAX_RECORD_WORDS) TRY(settle_records(&c->records));
+    return 2 * (c->stored + extra) <= slots ? BPE_OK : make_slots(c, smaller(4 * (c->stored + extra), MAX_SLOTS));
+}
+
+/* Start on a zeroed cache. */
+static bpe_status start_cache(piece_cache *c) {
+    TRY(id_list_reserve(&c->records, RECORD_IDS));
+    c->records.count = RECORD_IDS;
+    memset(c->records.items, 0, RECORD_IDS * sizeof *c->records.items);
+    return make_slots(c, 64);
 }

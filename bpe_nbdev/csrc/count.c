@@ -25,6 +25,8 @@ static inline span piece_at(const uint8_t *data, const uint64_t *ends, size_t in
     return (span){data + start, (size_t)ends[index] - start};
 }
 
+static inline size_t home_of(piece_key key, unsigned bits) { return (size_t)(key_hash(key) >> (64 - bits)); }
+
 static void free_counter(counter *c) {
     free(c->slots);
     free(c->data.items);
@@ -81,7 +83,7 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, watch *w, span text, size_
     }
     for (size_t i = 0, from = start; i < count; from = ends[i++]) {
         count_slot *slot = &table.slots[home_of(keys[i], table.bits)];
-        if (!counts && LIKELY(same_key(slot->key, keys[i]) && keys[i].high < LONG_KEY)) slot->count++;
+        if (!counts && LIKELY(same_key(slot->key, keys[i]) && !is_long(keys[i]))) slot->count++;
         else TRY(add_slowly(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1));
     }
     return BPE_OK;

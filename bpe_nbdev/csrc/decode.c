@@ -1,18 +1,13 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/14_decode.ipynb cell 1 fence 0
-static inline span decoded_token(const bpe_tokenizer *t, uint32_t id, bool skip_special) {
-    span token = token_of(&t->model, id);
-    if (skip_special && t->added_flags[id] & SPECIAL) token.length = 0;
-    return token;
-}
-
+// %% nbs/2_engine/14_decode.ipynb cell 3 fence 0
 /* On BPE_UNKNOWN_ID, *length is the position of that id. */
 static bpe_status measure_ids(const bpe_tokenizer *t, const uint32_t *ids, size_t count, bool skip_special,
                               size_t *length) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
         if (!has_token(&t->model, ids[i])) return *length = i, BPE_UNKNOWN_ID;
-        if ((total += decoded_token(t, ids[i], skip_special).length) > SIZE_MAX / 2) return BPE_OVER_LIMIT;
+        if (skip_special && t->added_flags[ids[i]] & SPECIAL) continue;
+        if ((total += token_of(&t->model, ids[i]).length) > SIZE_MAX / 2) return BPE_OVER_LIMIT;
     }
     *length = total;
     return BPE_OK;
@@ -22,7 +17,8 @@ static bpe_status measure_ids(const bpe_tokenizer *t, const uint32_t *ids, size_
 static void copy_tokens(const bpe_tokenizer *t, const uint32_t *ids, size_t count, bool skip_special, uint8_t *text,
                         size_t length) {
     for (size_t i = 0; i < count && length; i++) {
-        span token = decoded_token(t, ids[i], skip_special);
+        if (skip_special && t->added_flags[ids[i]] & SPECIAL) continue;
+        span token = token_of(&t->model, ids[i]);
         if (LIKELY(token.length <= COPY_SLACK && length >= COPY_SLACK)) memcpy(text, token.data, COPY_SLACK);
         else memcpy(text, token.data, token.length);
         text += token.length;
@@ -30,6 +26,7 @@ static void copy_tokens(const bpe_tokenizer *t, const uint32_t *ids, size_t coun
     }
 }
 
+// %% nbs/2_engine/14_decode.ipynb cell 3 fence 1
 bpe_status bpe_decode(const bpe_tokenizer *t, const uint32_t *ids, size_t count, unsigned flags, void *text,
                       size_t capacity, size_t *length) {
     if (length) *length = 0;

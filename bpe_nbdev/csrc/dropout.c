@@ -43,14 +43,11 @@ static bpe_status merge_with_dropout(dropper *d, span piece) {
 
 static bpe_status dropout_piece(dropper *d, span piece) {
     bpe_encoder *e = d->encoder;
-    if (e->tokenizer->lacks_bytes) {
-        TRY(drop_missing(e, piece));
-        piece = (span){e->kept.items, e->kept.count};
-    }
+    if (has_missing_byte(e->tokenizer, piece)) TRY(drop_missing(e, &piece));
     TRY(id_list_reserve(&e->out, piece.length));
     for (size_t start = 0, end = 1; end <= piece.length; end++) {
         if (end < piece.length &&
-            (piece.length <= LONGEST_WORD || crossable(&e->tokenizer->pairs, piece.data[end - 1], piece.data[end]))) continue;
+            (piece.length <= LONGEST_WORD || e->tokenizer->pairs.crossable[piece.data[end - 1]][piece.data[end]])) continue;
         TRY(merge_with_dropout(d, (span){piece.data + start, end - start}));
         start = end;
     }

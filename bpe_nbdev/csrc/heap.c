@@ -2,67 +2,72 @@
 // %% nbs/2_engine/07_heap.ipynb cell 2 fence 0
 #define NO_RANK UINT32_MAX
 
-typedef struct { uint32_t left, right, rank, result; } pair_slot; /* rank + 1, so that 0 is an empty slot */
+typedef struct { uint32_t born, result; } rule; /* `born` is the rank + 1, so that zeros mean no rule */
+typedef struct { uint64_t hash; rule rule; } pair_slot;
 
 typedef struct {
     pair_slot *slots;
     uint64_t *filter; /* a word for every eight slots */
-    unsigned bits;
-    uint8_t crossable[256][32]; /* a bit for each pair of bytes that some merge joins */
-} pair_table;
+    unsigned shift;   /* a hash, shifted down by this, is its first slot */
+} pair_index;
 
-static inline uint64_t pair_hash(uint32_t left, uint32_t right) { return ((uint64_t)left << 24 ^ right) * GOLDEN; }
-
-static inline size_t pair_home(const pair_table *t, uint32_t left, uint32_t right) {
-    return (size_t)(pair_hash(left, right) >> (64 - t->bits));
-}
+static inline uint64_t pair_hash(uint32_t left, uint32_t right) { return ((uint64_t)left << 32 | right) * GOLDEN; }
 
 /* The pair's slot, or the empty one where it would go. */
-static inline pair_slot *find_pair(const pair_table *t, uint32_t left, uint32_t right) {
-    size_t index = pair_home(t, left, right), mask = ((size_t)1 << t->bits) - 1;
-    while (t->slots[index].rank && (t->slots[index].left != left || t->slots[index].right != right))
-        index = (index + 1) & mask;
-    return &t->slots[index];
+static inline pair_slot *find_pair(pair_index index, uint64_t hash) {
+    uint64_t at = hash >> index.shift;
+    while (index.slots[at].hash != hash && index.slots[at].rule.born) at = (at + 1) & UINT64_MAX >> index.shift;
+    return &index.slots[at];
 }
 
-static inline uint64_t *filter_word(const pair_table *t, uint64_t hash) { return &t->filter[hash >> (67 - t->bits)]; }
+static inline uint64_t *filter_word(pair_index index, uint64_t hash) { return &index.filter[hash >> index.shift >> 3]; }
 
-static inline uint64_t filter_bits(uint64_t hash) {
-    return UINT64_C(1) << (hash >> 24 & 63) | UINT64_C(1) << (hash >> 30 & 63) | UINT64_C(1) << (hash >> 36 & 63);
+static inline bool may_merge(pair_index index, uint64_t hash) {
+    uint64_t word = *filter_word(index, hash);
+    return word >> (hash >> 32 & 63) & word >> (hash >> 38 & 63) & 1;
 }
 
-static inline bool may_merge(const pair_table *t, uint32_t left, uint32_t right) {
+static inline uint32_t rank_of(pair_index index, uint32_t left, uint32_t right) {
     uint64_t hash = pair_hash(left, right);
-    return !(filter_bits(hash) & ~*filter_word(t, hash));
+    return may_merge(index, hash) ? find_pair(index, hash)->rule.born - 1 : NO_RANK;
 }
 
-static inline uint32_t rank_of(const pair_table *t, uint32_t left, uint32_t right) {
-    return may_merge(t, left, right) ? find_pair(t, left, right)->rank - 1 : NO_RANK;
-}
+// %% nbs/2_engine/07_heap.ipynb cell 2 fence 1
+typedef struct {
+    pair_index index;
+    rule (*of_bytes)[256];  /* the rule that joins two single bytes */
+    bool (*crossable)[256]; /* whether any merge joins a token that ends in one byte to one that starts with the other */
+} pair_table;
 
-static inline bool crossable(const pair_table *t, uint8_t before, uint8_t after) {
-    return t->crossable[before][after / 8] >> after % 8 & 1;
-}
-
-static bpe_status build_pairs(pair_table *t, model *m) {
-    t->bits = bits_for((size_t)m->merge_count * 5 / 4 + 1);
-    t->slots = new_table((size_t)1 << t->bits, sizeof *t->slots);
-    t->filter = new_table((size_t)1 << (t->bits - 3), sizeof *t->filter);
-    if (!t->slots || !t->filter) return BPE_NO_MEMORY;
-    for (uint32_t rank = 0; rank < m->merge_count; rank++) {
-        merge ids = merge_at(m, rank);
-        pair_slot *slot = find_pair(t, ids.left, ids.right);
-        if (slot->rank) return refuse(m, BPE_INCONSISTENT, "a pair is merged twice");
-        *slot = (pair_slot){ids.left, ids.right, rank + 1, ids.result};
-        uint64_t hash = pair_hash(ids.left, ids.right);
-        *filter_word(t, hash) |= filter_bits(hash);
-        const uint8_t *join = token_of(m, ids.result).data + token_of(m, ids.left).length;
-        t->crossable[join[-1]][join[0] / 8] |= (uint8_t)(1 << join[0] % 8);
-    }
+static bpe_status add_rule(pair_table *t, model *m, uint32_t rank) {
+    merge ids = merge_at(m, rank);
+    uint64_t hash = pair_hash(ids.left, ids.right);
+    pair_slot *slot = find_pair(t->index, hash);
+    if (slot->rule.born) return refuse(m, BPE_INCONSISTENT, "a pair is merged twice");
+    *slot = (pair_slot){hash, {rank + 1, ids.result}};
+    *filter_word(t->index, hash) |= UINT64_C(1) << (hash >> 32 & 63) | UINT64_C(1) << (hash >> 38 & 63);
+    span result = token_of(m, ids.result);
+    const uint8_t *join = result.data + token_of(m, ids.left).length;
+    t->crossable[join[-1]][join[0]] = true;
+    if (result.length == 2 && ids.left == byte_id(m, join[-1]) && ids.right == byte_id(m, join[0]))
+        t->of_bytes[join[-1]][join[0]] = slot->rule;
     return BPE_OK;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 3 fence 0
+static bpe_status build_pairs(pair_table *t, model *m) {
+    size_t slots = (size_t)1 << bits_for((size_t)m->merge_count * 5 / 4 + 1);
+    t->index = (pair_index){new_table(slots, sizeof(pair_slot)), new_table(slots / 8, 8), 64 - bits_for(slots)};
+    t->of_bytes = new_table(256, sizeof *t->of_bytes);
+    t->crossable = new_table(256, sizeof *t->crossable);
+    if (!t->index.slots || !t->index.filter || !t->of_bytes || !t->crossable) return BPE_NO_MEMORY;
+    for (uint32_t rank = 0; rank < m->merge_count; rank++) TRY(add_rule(t, m, rank));
+    for (unsigned byte = 0; byte < 256; byte++) /* if a byte with no id is dropped, its neighbours may merge */
+        for (unsigned other = 0; other < 256 && byte_id(m, byte) == BPE_NO_ID; other++)
+            t->crossable[byte][other] = t->crossable[other][byte] = true;
+    return BPE_OK;
+}
+
+// %% nbs/2_engine/07_heap.ipynb cell 5 fence 0
 /* The caller has reserved room. */
 static inline void heap_push(u64_list *heap, uint64_t entry) {
     size_t hole = heap->count++;
@@ -83,7 +88,7 @@ static inline uint64_t heap_pop(u64_list *heap) {
     return top;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 4 fence 0
+// %% nbs/2_engine/07_heap.ipynb cell 6 fence 0
 #define MAX_HEAP_PIECE (UINT32_MAX - 2) /* positions have 32 bits */
 
 typedef struct { uint32_t id, rank, before, after; } node;
@@ -93,7 +98,7 @@ typedef struct { node_list nodes; u64_list heap; } heap_scratch;
 
 static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t position) {
     node *nodes = s->nodes.items, *n = &nodes[position];
-    n->rank = rank_of(pairs, n->id, nodes[n->after].id);
+    n->rank = rank_of(pairs->index, n->id, nodes[n->after].id);
     if (n->rank != NO_RANK) heap_push(&s->heap, (uint64_t)n->rank << 32 | position);
 }
 
@@ -107,7 +112,7 @@ static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scrat
     node *nodes = s->nodes.items;
     nodes[0] = nodes[length + 1] = (node){BPE_NO_ID, NO_RANK, 0, 1}; /* the two ends, which are in no pair */
     for (uint32_t i = length; i > 0; i--) {
-        nodes[i] = (node){word_at(m, BYTE_IDS, piece.data[i - 1]), NO_RANK, i - 1, i + 1};
+        nodes[i] = (node){byte_id(m, piece.data[i - 1]), NO_RANK, i - 1, i + 1};
         offer(pairs, s, i);
         TRY(report_work(w, 1));
     }
@@ -119,7 +124,7 @@ static inline bool is_stale(const heap_scratch *s, uint64_t entry) { return s->n
 static inline void merge_entry(const pair_table *pairs, heap_scratch *s, uint64_t entry) {
     uint32_t position = (uint32_t)entry;
     node *nodes = s->nodes.items, *left = &nodes[position], *right = &nodes[left->after];
-    left->id = find_pair(pairs, left->id, right->id)->result;
+    left->id = find_pair(pairs->index, pair_hash(left->id, right->id))->rule.result;
     left->after = right->after;
     right->rank = NO_RANK;
     nodes[left->after].before = position;

@@ -16,6 +16,7 @@ struct bpe_tokenizer {
     model model;
     const split_rule *split;
     bool custom_split, use_blocks, lacks_bytes;
+    bool takes_whole; /* the whole-piece rule is in force, and makes a difference */
     pair_table pairs;
     seam_table seams;
     uint8_t *added_flags; /* by id */
@@ -23,6 +24,8 @@ struct bpe_tokenizer {
     size_t longest_added;
     keyword *unmerged; /* sorted: the ordinary tokens that merging may not arrive at */
     size_t unmerged_count;
+    /* NULL, unless the host has put off finish_tokenizer. The context is that of the caller's watch. */
+    bpe_status (*finish_late)(const bpe_tokenizer *, void *context);
 };
 
 static bpe_status choose_split(bpe_tokenizer *t) {
@@ -121,14 +124,16 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     for (uint32_t id = 0; id < t->model.vocab_size && t->unmerged_count && !repeats; id++)
         repeats = t->seams.tokens[id].born != NEVER && find_unmerged(t, token_of(&t->model, id)) != BPE_NO_ID;
     if (repeats) list_unmerged(t, true);
+    if (t->model.switches & WHOLE_PIECES) t->takes_whole = t->unmerged_count;
     return BPE_OK;
 }
 
 // %% nbs/2_engine/10_load.ipynb cell 4 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
-    void *owned[] = {t->file, t->pairs.slots, t->pairs.filter, t->seams.tokens, t->seams.trie.items, t->added_flags,
-                     t->passes[0].trie.items, t->passes[1].trie.items, t->unmerged, t};
+    void *owned[] = {t->file, t->pairs.index.slots, t->pairs.index.filter, t->pairs.of_bytes, t->pairs.crossable,
+                     t->seams.tokens, t->seams.trie.items, t->added_flags, t->passes[0].trie.items,
+                     t->passes[1].trie.items, t->unmerged, t};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
 }
 
@@ -140,13 +145,19 @@ static bpe_status copy_and_parse(bpe_tokenizer *t, span file) {
     return choose_split(t);
 }
 
-static bpe_status build_tokenizer(bpe_tokenizer *t, span file) {
+static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     TRY(copy_and_parse(t, file));
-    t->use_blocks = has_blocks();
-    for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= word_at(&t->model, BYTE_IDS, byte) == BPE_NO_ID;
+    t->use_blocks = has_avx2();
+    for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
     TRY(build_pairs(&t->pairs, &t->model));
-    TRY(build_seams(&t->seams, &t->model, &t->pairs));
-    TRY(build_added(t));
+    return build_added(t);
+}
+
+// %% nbs/2_engine/10_load.ipynb cell 4 fence 1
+/* May be called again, after a success or a failure. */
+static bpe_status finish_tokenizer(bpe_tokenizer *t) {
+    if (t->unmerged) return BPE_OK;
+    if (!t->seams.tokens) TRY(build_seams(&t->seams, &t->model, &t->pairs));
     return build_unmerged(t);
 }
 
@@ -154,13 +165,15 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     if (tokenizer) *tokenizer = NULL;
     if (!tokenizer || (!data && size)) return BPE_BAD_ARGUMENT;
     bpe_tokenizer *t = calloc(1, sizeof *t);
-    bpe_status status = t ? build_tokenizer(t, (span){data, size}) : BPE_NO_MEMORY;
+    bpe_status status = t ? start_tokenizer(t, (span){data, size}) : BPE_NO_MEMORY;
     if (status == BPE_OK && (t->custom_split || t->model.switches & NFC)) status = BPE_NEEDS_PYTHON;
+    if (status == BPE_OK) status = finish_tokenizer(t);
     if (status == BPE_OK) *tokenizer = t;
     else bpe_free(t);
     return status;
 }
 
+// %% nbs/2_engine/10_load.ipynb cell 4 fence 2
 /* Stops early on a wrong header, so that a model's weights, named by mistake, are not read. */
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {

@@ -35,6 +35,8 @@ static inline merge merge_at(const model *m, size_t rank) {
     return (merge){word_at(m, MERGES, 3 * rank), word_at(m, MERGES, 3 * rank + 1), word_at(m, MERGES, 3 * rank + 2)};
 }
 
+static inline uint32_t byte_id(const model *m, size_t byte) { return word_at(m, BYTE_IDS, byte); }
+
 static inline bool has_token(const model *m, uint32_t id) { return id < m->vocab_size && token_of(m, id).length; }
 
 static bpe_status refuse(model *m, bpe_status status, const char *fault) {
@@ -92,7 +94,7 @@ static bpe_status check_tokens(model *m) {
     for (uint32_t id = 0; id < m->vocab_size; id++) ordered &= word_at(m, OFFSETS, id) <= word_at(m, OFFSETS, id + 1);
     if (!ordered) return refuse(m, BPE_INCONSISTENT, "the token offsets are out of order");
     for (unsigned byte = 0; byte < 256; byte++) {
-        uint32_t id = word_at(m, BYTE_IDS, byte);
+        uint32_t id = byte_id(m, byte);
         if (id != BPE_NO_ID && !(has_token(m, id) && token_of(m, id).length == 1 && *token_of(m, id).data == byte))
             return refuse(m, BPE_INCONSISTENT, "a byte's id is not that byte's token");
     }

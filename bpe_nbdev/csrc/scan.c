@@ -1,54 +1,105 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/07_scan.ipynb cell 1 fence 0
-#define MAX_SCANNED 32
-#define NO_KEY UINT32_MAX
+// %% nbs/2_engine/07_scan.ipynb cell 3 fence 0
+#define LANES 32
+#define PLACES 32
+#define MAX_SCANNED (PLACES - 2)
 
-typedef struct { uint32_t ids[MAX_SCANNED], keys[MAX_SCANNED], results[MAX_SCANNED]; } short_piece;
+typedef struct {
+    uint32_t ranks[PLACES], results[PLACES]; /* of the pair that starts at each place */
+    uint32_t ids[PLACES];
+    uint64_t starts;
+    size_t best; /* the place of the next merge */
+} lane;
 
-/* The places of the lowest and the highest bit that is set. At least one is. */
-#if defined(__GNUC__)
-static inline unsigned lowest_bit(uint64_t bits) { return (unsigned)__builtin_ctzll(bits); }
-static inline unsigned highest_bit(uint64_t bits) { return 63u - (unsigned)__builtin_clzll(bits); }
-#else
-static inline unsigned lowest_bit(uint64_t bits) { return bits & 1 ? 0 : 1 + lowest_bit(bits >> 1); }
-static inline unsigned highest_bit(uint64_t bits) { return bits == 1 ? 0 : 1 + highest_bit(bits >> 1); }
-#endif
+typedef struct { uint64_t hash; uint32_t *rank, *result; } question; /* a pair, and where its rule is to go */
 
-/* Asking for all of a step's slots before reading any lets their waits for memory overlap. */
-static ALWAYS_INLINE void ask_for(const pair_table *pairs, const short_piece *p, unsigned left, unsigned right) {
-    PREFETCH(&pairs->slots[pair_home(pairs, p->ids[left], p->ids[right])]);
-}
+typedef struct {
+    lane lanes[LANES];
+    question questions[2 * LANES];
+} racetrack;
 
-static inline void look_up(const pair_table *pairs, short_piece *p, unsigned left, unsigned right) {
-    p->keys[left] = NO_KEY;
-    if (!may_merge(pairs, p->ids[left], p->ids[right])) return;
-    const pair_slot *slot = find_pair(pairs, p->ids[left], p->ids[right]);
-    p->keys[left] = slot->rank ? slot->rank * MAX_SCANNED + left : NO_KEY;
-    p->results[left] = slot->result;
-}
-
-/* Append the ids of 1 to MAX_SCANNED bytes to `out`, which has room for one a byte. Every byte must have an id. */
-static void merge_by_scanning(const model *m, const pair_table *pairs, span piece, id_list *out) {
-    short_piece p;
-    unsigned length = (unsigned)piece.length;
-    uint64_t starts = (UINT64_C(1) << length) - 1;
-    for (unsigned i = 0; i < length; i++) p.ids[i] = word_at(m, BYTE_IDS, piece.data[i]);
-    for (unsigned i = 0; i + 1 < length; i++) ask_for(pairs, &p, i, i + 1);
-    for (unsigned i = 0; i + 1 < length; i++) look_up(pairs, &p, i, i + 1);
-    for (;;) {
-        uint32_t best = NO_KEY;
-        for (unsigned i = 0; i + 1 < length; i++) best = p.keys[i] < best ? p.keys[i] : best;
-        if (best == NO_KEY) break;
-        unsigned left = best % MAX_SCANNED;
-        uint64_t before = starts & ((UINT64_C(1) << left) - 1), after = starts & ~UINT64_C(1) << left;
-        p.ids[left] = p.results[left];
-        p.keys[left] = p.keys[lowest_bit(after)] = NO_KEY;
-        after &= after - 1; /* the right-hand token is gone */
-        starts = before | UINT64_C(1) << left | after;
-        ask_for(pairs, &p, highest_bit(before | 1), left);
-        ask_for(pairs, &p, left, lowest_bit(after | UINT64_C(1) << (length - 1)));
-        if (before) look_up(pairs, &p, highest_bit(before), left);
-        if (after) look_up(pairs, &p, left, lowest_bit(after));
+/* The piece has 1 to MAX_SCANNED bytes, and each has an id. */
+static ALWAYS_INLINE void start_lane(const model *m, const pair_table *pairs, lane *l, span piece) {
+    l->starts = (UINT64_C(4) << piece.length) - 1;
+    for (size_t place = 0; place < PLACES; place++) l->ranks[place] = NO_RANK;
+    l->ids[0] = l->ids[piece.length + 1] = BPE_NO_ID;
+    l->ids[1] = byte_id(m, piece.data[0]);
+    for (size_t place = 1; place < piece.length; place++) {
+        rule first = pairs->of_bytes[piece.data[place - 1]][piece.data[place]];
+        l->ranks[place] = first.born - 1;
+        l->results[place] = first.result;
+        l->ids[place + 1] = byte_id(m, piece.data[place]);
     }
-    for (; starts; starts &= starts - 1) out->items[out->count++] = p.ids[lowest_bit(starts)];
+}
+
+/* Write a finished lane's ids, and return how many. */
+static inline size_t ids_in_lane(const lane *l, uint32_t *ids) {
+    size_t count = 0;
+    for (uint64_t starts = l->starts - 1; starts & (starts - 1); starts &= starts - 1) ids[count++] = l->ids[lowest_bit(starts)];
+    return count;
+}
+
+// %% nbs/2_engine/07_scan.ipynb cell 4 fence 0
+/* False if no pair in the lane can merge. */
+static ALWAYS_INLINE bool choose_merge(lane *l) {
+    uint32_t best = UINT32_MAX;
+    UNROLL(4)
+    for (uint32_t place = 0; place < PLACES; place++) {
+        uint32_t key = l->ranks[place] * PLACES + place;
+        best = key < best ? key : best;
+    }
+    l->best = best % PLACES;
+    return best < NO_RANK * PLACES;
+}
+
+/* Ask about the pair at two places, and return where the next question goes. */
+static ALWAYS_INLINE question *ask(pair_index index, question *q, lane *l, size_t left, size_t right) {
+    uint64_t hash = pair_hash(l->ids[left], l->ids[right]);
+    bool worth_asking = may_merge(index, hash);
+    l->ranks[left] = NO_RANK;
+    *q = (question){hash, &l->ranks[left], &l->results[left]};
+    PREFETCH(&index.slots[(hash >> index.shift) * worth_asking]);
+    return q + worth_asking;
+}
+
+static ALWAYS_INLINE question *make_merge(pair_index index, question *q, lane *l) {
+    size_t place = l->best;
+    uint64_t before = l->starts & ~(UINT64_MAX << place), after = l->starts & ~UINT64_C(1) << place;
+    l->ids[place] = l->results[place];
+    l->ranks[lowest_bit(after)] = NO_RANK; /* the right-hand token is gone */
+    l->starts ^= after & (0 - after);
+    q = ask(index, q, l, highest_bit(before), place);
+    return ask(index, q, l, place, lowest_bit(after & (after - 1)));
+}
+
+// %% nbs/2_engine/07_scan.ipynb cell 5 fence 0
+/* Merge up to LANES pieces, each in the lane of its number. */
+static ALWAYS_INLINE void race(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
+    const pair_index index = pairs->index;
+    lane *running[LANES];
+    for (size_t i = 0; i < count; i++) start_lane(m, pairs, running[i] = &track->lanes[i], pieces[i]);
+    while (count) {
+        size_t still_running = 0;
+        for (size_t i = 0; i < count; i++) {
+            lane *l = running[still_running] = running[i];
+            still_running += choose_merge(l);
+        }
+        count = still_running;
+        question *end = track->questions;
+        for (size_t i = 0; i < count; i++) end = make_merge(index, end, running[i]);
+        for (const question *q = track->questions; q < end; q++) {
+            rule answer = find_pair(index, q->hash)->rule;
+            *q->rank = answer.born - 1;
+            *q->result = answer.result;
+        }
+    }
+}
+
+static WITH_AVX2 void race_with_avx2(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
+    race(m, pairs, track, pieces, count);
+}
+
+static void merge_in_lanes(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
+    if (has_avx2()) race_with_avx2(m, pairs, track, pieces, count);
+    else race(m, pairs, track, pieces, count);
 }

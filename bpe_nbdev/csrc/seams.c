@@ -18,7 +18,7 @@ typedef struct {
 /* Would a merge of a rank below `limit` cross between these two tokens, or between their parts? */
 static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uint32_t left, uint32_t right,
                                uint32_t limit, size_t *steps) {
-    for (; rank_of(pairs, left, right) >= limit; ++*steps) {
+    for (; rank_of(pairs->index, left, right) >= limit; ++*steps) {
         const lineage *l = &s->tokens[left], *r = &s->tokens[right];
         if (!(l->born | r->born)) return false;
         bool undo_left = l->born > r->born;
@@ -39,7 +39,7 @@ static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
 static void trace_lineage(seam_table *s, const model *m, const pair_table *pairs) {
     for (uint32_t id = 0; id < m->vocab_size; id++) s->tokens[id].born = NEVER;
     for (unsigned byte = 0; byte < 256; byte++)
-        if (word_at(m, BYTE_IDS, byte) != BPE_NO_ID) s->tokens[word_at(m, BYTE_IDS, byte)].born = 0;
+        if (byte_id(m, byte) != BPE_NO_ID) s->tokens[byte_id(m, byte)].born = 0;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) {
         merge ids = merge_at(m, rank);
         if (can_fire(s, pairs, ids)) s->tokens[ids.result] = (lineage){ids.left, ids.right, rank + 1, 0};
@@ -65,10 +65,15 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     }
     free(words);
     free(shorter);
+    if (status != BPE_OK) {
+        free(s->tokens);
+        free(s->trie.items);
+        *s = (seam_table){0};
+    }
     return status;
 }
 
-// %% nbs/2_engine/09_seams.ipynb cell 5 fence 0
+// %% nbs/2_engine/09_seams.ipynb cell 7 fence 0
 /* The same seams come up again and again, so an encoder remembers its latest verdicts. */
 #define VERDICT_BITS 14
 typedef struct { uint64_t slots[1 << VERDICT_BITS]; } verdicts; /* two ids, a 1, and whether their seam breaks */

@@ -2,6 +2,7 @@
 // %% nbs/2_engine/17_train.ipynb cell 3 fence 0
 #define MAX_CELLS INT32_MAX  /* there are two positions a cell, numbered in 32 bits */
 #define LOOK_AHEAD 32
+#define STRETCH 1024
 
 typedef enum { BY_ID, BY_FIRST, BY_BYTES } tie_rule;
 
@@ -39,7 +40,8 @@ typedef struct {
     site_list sites;
     tally *tallies;    /* by id; all zero between uses */
     uint32_t *tallied; /* the ids in use there */
-    uint64_t *losses;  /* by pair of early ids: how much of its count in the heap is known to be gone */
+    uint64_t *losses;  /* by pair of early ids: how much of its count in the heap is gone */
+    uint64_t floor;    /* rarer pairs are not in the heap */
     id_list merges;    /* the result: left, right, left, right, ... */
     bool out_of_bytes;
     uint8_t missing_byte;
@@ -111,7 +113,7 @@ static inline void note_loss(trainer *t, const candidate *merged, uint32_t token
 }
 
 static inline void consider(trainer *t, candidate c) {
-    if (c.left != t->separator && c.right != t->separator && c.count >= t->options.min_frequency &&
+    if (c.left != t->separator && c.right != t->separator && c.count >= t->floor &&
         (uint64_t)t->tokens[c.left].length + t->tokens[c.right].length <= t->options.max_token_bytes)
         push_candidate(t, c);
 }
@@ -148,35 +150,37 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, u
 }
 
 // %% nbs/2_engine/17_train.ipynb cell 6 fence 0
-/* Drop the stale positions from the pair's list, and make its count exact. */
-static void recount(const trainer *t, candidate *c) {
-    const candidate old = *c;
-    const uint32_t *cells = t->cells, width = t->tokens[old.left].width, id_mask = t->separator;
-    uint32_t *list = t->positions + old.first, size = 0;
-    uint64_t count = 0;
-    for (uint32_t i = 0; i < old.size && i < LOOK_AHEAD; i++) PREFETCH(&cells[list[i]]);
-    for (uint32_t i = 0; i < old.size; i++) {
-        if (i + LOOK_AHEAD < old.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]), PREFETCH(&cells[list[i + LOOK_AHEAD] + width]);
-        uint32_t position = list[size] = list[i], cell = cells[position];
-        bool live = !(((cell ^ old.left) | (cells[position + width] ^ old.right)) & id_mask);
-        size += live;
-        count += live * weight_of(t, cell, position);
+/* A merge touches everything from the left neighbour to the right one. */
+static ALWAYS_INLINE void ask_for_cells(const uint32_t *start, uint32_t reach) {
+    PREFETCH(start - 1);
+    PREFETCH(start + reach);
+}
+
+/* Move the live positions among list[0 : size] to the front, and return how many. Their weights are added to *count. */
+static inline uint32_t keep_live(const trainer *t, const candidate *c, uint32_t *list, uint32_t size, uint64_t *count) {
+    const uint32_t *cells = t->cells, left = c->left, right = c->right, width = t->tokens[left].width, id_mask = t->separator;
+    uint32_t kept = 0, reach = width + t->tokens[right].width;
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < size && i < LOOK_AHEAD; i++) ask_for_cells(cells + list[i], reach);
+    for (uint32_t i = 0; i < size; i++) {
+        if (i + LOOK_AHEAD < size) ask_for_cells(cells + list[i + LOOK_AHEAD], reach);
+        uint32_t position = list[kept] = list[i], cell = cells[position];
+        bool live = !(((cell ^ left) | (cells[position + width] ^ right)) & id_mask);
+        kept += live;
+        if (count) total += live * weight_of(t, cell, position);
     }
-    c->size = size;
-    c->count = count;
+    if (count) *count = total;
+    return kept;
 }
 
 // %% nbs/2_engine/17_train.ipynb cell 6 fence 1
-static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
-    uint32_t *cells = t->cells, left_width = t->tokens[c.left].width, width = t->tokens[token].width;
-    const uint32_t *list = t->positions + c.first, separator = t->separator;
-    t->sites.count = 0;
-    TRY(site_list_reserve(&t->sites, c.size));
-    site *next = t->sites.items;
-    for (uint32_t i = 0; i < c.size; i++) {
-        if (i + LOOK_AHEAD < c.size) PREFETCH(&cells[list[i + LOOK_AHEAD]]);
+/* Merge at these live positions, and note the sites from `next` on. Return the end of those. */
+static inline site *merge_at_each(trainer *t, const candidate *c, uint32_t token, const uint32_t *list, uint32_t size, site *next) {
+    uint32_t *cells = t->cells;
+    const uint32_t left = c->left, left_width = t->tokens[left].width, width = t->tokens[token].width, separator = t->separator;
+    for (uint32_t i = 0; i < size; i++) {
         uint32_t position = list[i], cell = cells[position], before = cells[position - 1];
-        if ((cell & separator) != c.left) continue;   /* in a run, the merge before used it up */
+        if ((cell & separator) != left) continue;  /* in a run, the merge before used it up */
         cells[position + left_width] |= separator; /* no token starts there any more */
         cells[position] = cells[position + width - 1] = cell = (cell & ~separator) | token;
         if (before == cell) { /* two new tokens touch: that is one pair, and the first of them lists it */
@@ -185,11 +189,24 @@ static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
         }
         *next++ = (site){position, {before, cells[position + width]}};
     }
+    return next;
+}
+
+/* The list is taken a stretch at a time, so that the cells fetched to check it are still at hand to be changed. */
+static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
+    t->sites.count = 0;
+    TRY(site_list_reserve(&t->sites, c.size));
+    site *next = t->sites.items;
+    for (uint32_t done = 0; done < c.size; done += STRETCH) {
+        uint32_t *list = t->positions + c.first + done, size = (uint32_t)smaller(STRETCH, c.size - done);
+        next = merge_at_each(t, &c, token, list, keep_live(t, &c, list, size, NULL), next);
+    }
     t->sites.count = (size_t)(next - t->sites.items);
     TRY(add_pairs(t, &c, token, RIGHT, &c.first));
     return add_pairs(t, &c, token, LEFT, &t->positions_used);
 }
 
+// %% nbs/2_engine/17_train.ipynb cell 6 fence 2
 static bpe_status merge_pair(trainer *t, candidate c) {
     trained_token left = t->tokens[c.left], right = t->tokens[c.right];
     uint32_t length = left.length + right.length;
@@ -213,21 +230,24 @@ static bpe_status merge_pair(trainer *t, candidate c) {
 
 static bool is_outranked(const trainer *t, const candidate *c) { return t->heap.count && outranks(t, t->heap.items, c); }
 
+static bool wants_more(const trainer *t) { return t->merges.count / 2 < t->options.merge_count && !t->out_of_bytes; }
+
 static bpe_status learn(trainer *t) {
-    while (t->heap.count && t->merges.count / 2 < t->options.merge_count && !t->out_of_bytes) {
+    while (t->heap.count && wants_more(t)) {
         candidate best = pop_candidate(t);
         TRY(report_work(t->watch, best.size + 32));
         uint64_t *losses = losses_of(t, best.left, best.right);
         if (losses) best.count -= *losses, *losses = 0;
-        if (!is_outranked(t, &best)) recount(t, &best);
-        if (best.count < t->options.min_frequency) continue;
+        bool exact = losses && t->options.tie_break != BY_FIRST; /* that rule needs the first live position too */
+        if (!exact && !is_outranked(t, &best)) best.size = keep_live(t, &best, t->positions + best.first, best.size, &best.count);
+        if (best.count < t->floor) continue;
         if (is_outranked(t, &best)) push_candidate(t, best);
         else TRY(merge_pair(t, best));
     }
     return BPE_OK;
 }
 
-// %% nbs/2_engine/17_train.ipynb cell 7 fence 0
+// %% nbs/2_engine/17_train_start.ipynb cell 1 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
     const uint32_t separator = UINT32_MAX; /* every bit, so that it has a count too, which is never used */
@@ -237,10 +257,10 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
         uint32_t *cells = t->cells + t->cell_count;
         size_t count = piece.length;
         if (only_bytes) {
-            for (size_t i = 0; i < count; i++) cells[i] = word_at(&t->base->model, BYTE_IDS, piece.data[i]);
+            for (size_t i = 0; i < count; i++) cells[i] = byte_id(&t->base->model, piece.data[i]);
         } else {
             e->out.count = 0;
-            TRY(encode_piece(e, piece));
+            TRY(encode_under(e, &split_rules[0], piece));
             memcpy(cells, e->out.items, (count = e->out.count) * sizeof *cells);
         }
         TRY(report_work(t->watch, piece.length));
@@ -258,43 +278,105 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     return BPE_OK;
 }
 
-/* Sort the positions by their id, and then each id's by its right-hand neighbour. The neighbours travel with them, in
- * the half of the positions array that is still free, so the cells are read only in order. */
-static bpe_status add_first_pairs(trainer *t, uint32_t *starts) {
-    const uint32_t *cells = t->cells, id_mask = t->separator, id_count = t->base->model.vocab_size;
-    for (uint32_t p = 0; p < t->cell_count; p++) starts[smaller(cells[p] & id_mask, id_count)]++; /* separators last */
-    for (uint32_t id = 1; id <= id_count; id++) starts[id] += starts[id - 1];
-    uint32_t *following = t->positions + t->cell_count, right = t->separator;
-    for (uint32_t p = t->cell_count; p--;) {
-        uint32_t slot = --starts[smaller(cells[p] & id_mask, id_count)];
-        t->positions[slot] = p;
-        following[slot] = (cells[p] & ~id_mask) | right;
-        right = cells[p] & id_mask;
+// %% nbs/2_engine/17_train_start.ipynb cell 1 fence 1
+#define FEW_IDS 256
+
+/* `tallies` is a zeroed square, whose last row and column take the separators. Every token is one cell wide. */
+static bpe_status list_pairs_of_few(trainer *t, tally (*tallies)[FEW_IDS + 1]) {
+    const uint32_t *cells = t->cells, id_mask = t->separator;
+    for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
+        tally *pair = &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)];
+        pair->size++;
+        pair->count += weight_of(t, cells[p], p);
         if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
     }
-    for (uint32_t id = 0; id < id_count; id++) {
-        const uint32_t *list = t->positions + starts[id], *next = following + starts[id];
-        size_t size = starts[id + 1] - starts[id];
-        t->sites.count = 0;
-        TRY(site_list_reserve(&t->sites, size));
-        for (size_t i = 0; i < size; i++)
-            t->sites.items[i] = (site){list[i], {0, next[i]}};
-        t->sites.count = size;
-        TRY(add_pairs(t, NULL, id, RIGHT, &t->positions_used));
+    uint32_t used = 0, *positions = t->positions;
+    for (uint32_t left = 0; left <= FEW_IDS; left++)
+        for (uint32_t right = 0; right <= FEW_IDS; used += tallies[left][right++].size) tallies[left][right].next = used;
+    for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
+        positions[tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)].next++] = p;
+        if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
     }
-    free(t->sites.items); /* no merge needs as much room as the commonest byte did */
-    t->sites = (site_list){0};
+    t->positions_used = used;
+    for (uint32_t left = 0; left < FEW_IDS; left++) {
+        TRY(candidate_list_reserve(&t->heap, FEW_IDS));
+        for (uint32_t right = 0; right < FEW_IDS; right++) {
+            tally pair = tallies[left][right];
+            if (pair.size) consider(t, (candidate){pair.count, left, right, pair.next - pair.size, pair.size});
+        }
+    }
     return BPE_OK;
 }
 
-static bpe_status allocate(trainer *t, piece_list pieces) {
-    uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1, total = 0;
-    if (cells > MAX_CELLS) return BPE_OVER_LIMIT;
-    for (size_t i = 0; i < pieces.count; i++) { /* no pair's count may overflow */
-        uint64_t length = piece_at(pieces.data, pieces.ends, i).length;
-        if (pieces.counts[i] > (UINT64_MAX - total) / length) return BPE_OVER_LIMIT;
-        total += pieces.counts[i] * length;
+// %% nbs/2_engine/17_train_start.ipynb cell 1 fence 2
+/* The start of the token after the one at p, or of the next piece. */
+static inline uint32_t next_start(const trainer *t, uint32_t p) { return p + t->tokens[t->cells[p] & t->separator].width; }
+
+/* `ends` has id_count + 2 zeros. The neighbours travel with the positions, in the half of that array which is still
+ * free, so that the cells are read only in order. */
+static bpe_status list_pairs_of_many(trainer *t, uint32_t id_count, uint32_t *ends) {
+    const uint32_t *cells = t->cells, id_mask = t->separator, last = t->cell_count - 1;
+    for (uint32_t p = 0; p < last; p = next_start(t, p)) ends[smaller(cells[p] & id_mask, id_count) + 1]++; /* separators last */
+    for (uint32_t id = 1; id <= id_count; id++) ends[id] += ends[id - 1];
+    uint32_t *following = t->positions + t->cell_count;
+    for (uint32_t p = 0; p < last; p = next_start(t, p)) {
+        uint32_t slot = ends[smaller(cells[p] & id_mask, id_count)]++;
+        t->positions[slot] = p;
+        following[slot] = (cells[p] & ~id_mask) | (cells[next_start(t, p)] & id_mask);
+        TRY(report_work(t->watch, 1));
     }
+    t->positions_used = 0;
+    for (uint32_t id = 0, start = 0; id < id_count; start = ends[id++]) {
+        t->sites.count = 0;
+        TRY(site_list_reserve(&t->sites, ends[id] - start));
+        for (uint32_t i = start; i < ends[id]; i++) t->sites.items[t->sites.count++] = (site){t->positions[i], {0, following[i]}};
+        TRY(add_pairs(t, NULL, id, RIGHT, &t->positions_used));
+    }
+    return BPE_OK;
+}
+
+/* List every pair afresh. The heap is empty. */
+static bpe_status list_pairs(trainer *t) {
+    uint32_t id_count = t->base->model.vocab_size + (uint32_t)(t->merges.count / 2);
+    bool few = id_count <= FEW_IDS && t->separator >= FEW_IDS && !t->merges.count;
+    void *scratch = few ? new_table((FEW_IDS + 1) * (FEW_IDS + 1), sizeof(tally)) : new_table(id_count + 2, 4);
+    free(t->losses);
+    t->losses = calloc(EARLY_IDS * smaller(t->separator, EARLY_IDS), sizeof *t->losses);
+    bpe_status status = !scratch || !t->losses ? BPE_NO_MEMORY
+                        : few ? list_pairs_of_few(t, scratch) : list_pairs_of_many(t, id_count, scratch);
+    free(scratch);
+    return status;
+}
+
+// %% nbs/2_engine/17_train_start.ipynb cell 1 fence 3
+#define BYTES_A_COUNT 256 /* a guess: the last merge's count is above the text's size over this many for each merge */
+#define HIGHEST_FLOOR 8
+
+static bpe_status learn_all(trainer *t, uint64_t text_size) {
+    uint64_t guess = text_size / BYTES_A_COUNT / (t->options.merge_count + 1), least = t->options.min_frequency;
+    guess = guess < HIGHEST_FLOOR ? guess : HIGHEST_FLOOR;
+    for (t->floor = guess > least ? guess : least;; t->floor = least) {
+        TRY(list_pairs(t));
+        TRY(learn(t));
+        if (t->floor == least || !wants_more(t)) return BPE_OK;
+    }
+}
+
+/* The size of the text that the pieces stand for. No pair's count can be larger, so none can overflow. */
+static bpe_status measure_pieces(piece_list pieces, uint64_t *size) {
+    *size = 0;
+    for (size_t i = 0; i < pieces.count; i++) {
+        uint64_t length = piece_at(pieces.data, pieces.ends, i).length;
+        if (pieces.counts[i] > (UINT64_MAX - *size) / length) return BPE_OVER_LIMIT;
+        *size += pieces.counts[i] * length;
+    }
+    return BPE_OK;
+}
+
+// %% nbs/2_engine/17_train_start.ipynb cell 1 fence 4
+static bpe_status allocate(trainer *t, piece_list pieces) {
+    uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1;
+    if (cells > MAX_CELLS) return BPE_OVER_LIMIT;
     const model *m = &t->base->model;
     t->options.merge_count = smaller(t->options.merge_count, smaller((size_t)cells, MAX_IDS - m->vocab_size));
     t->id_bits = bits_for(m->vocab_size + t->options.merge_count + 1);
@@ -302,12 +384,13 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
     t->separator = (uint32_t)ids - 1;
     if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells, 8)) ||
         !(t->tokens = new_table(ids, sizeof *t->tokens)) || !(t->tallies = new_table(ids, sizeof *t->tallies)) ||
-        !(t->tallied = new_table(ids + 1, 4)) || !(t->losses = calloc(EARLY_IDS * smaller(ids, EARLY_IDS), 8)))
+        !(t->tallied = new_table(ids + 1, 4)))
         return BPE_NO_MEMORY;
     TRY(byte_list_reserve(&t->spellings, m->sections[TOKEN_DATA].length));
     memcpy(t->spellings.items, m->sections[TOKEN_DATA].data, t->spellings.count = m->sections[TOKEN_DATA].length);
     for (uint32_t id = 0; id < m->vocab_size; id++)
         t->tokens[id] = (trained_token){word_at(m, OFFSETS, id), (uint32_t)token_of(m, id).length, 1};
+    t->tokens[t->separator].width = 1;
     return BPE_OK;
 }
 
@@ -315,8 +398,9 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
  * The caller frees t->merges.items, whatever the status. */
 static bpe_status train(trainer *t, piece_list pieces) {
     bpe_encoder *e = NULL;
-    uint32_t *starts = new_table(t->base->model.vocab_size + 1, sizeof *starts);
-    bpe_status status = starts ? bpe_encoder_new(t->base, &e) : BPE_NO_MEMORY;
+    uint64_t text_size;
+    bpe_status status = measure_pieces(pieces, &text_size);
+    if (status == BPE_OK) status = bpe_encoder_new(t->base, &e);
     if (status == BPE_OK) status = allocate(t, pieces);
     if (status == BPE_OK) {
         e->flags = t->options.flags;
@@ -325,9 +409,8 @@ static bpe_status train(trainer *t, piece_list pieces) {
         t->missing_byte = e->missing_byte;
     }
     bpe_encoder_free(e);
-    if (status == BPE_OK) status = add_first_pairs(t, starts);
-    if (status == BPE_OK) status = learn(t);
-    void *owned[] = {starts, t->cells, t->positions, t->heavy.items, t->tokens, t->spellings.items, t->heap.items,
+    if (status == BPE_OK) status = learn_all(t, text_size);
+    void *owned[] = {t->cells, t->positions, t->heavy.items, t->tokens, t->spellings.items, t->heap.items,
                      t->sites.items, t->tallies, t->tallied, t->losses};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     return status;

@@ -45,8 +45,9 @@ static ALWAYS_INLINE character character_at(const uint8_t *p, const uint8_t *end
 }
 
 /* The character that ends at p. */
-static character character_before(const uint8_t *start, const uint8_t *p) {
+static ALWAYS_INLINE character character_before(const uint8_t *start, const uint8_t *p) {
     if (p == start) return (character){0, 0};
+    if (p[-1] < 0x80) return (character){unicode_classes[p[-1]], 1};
     const uint8_t *first = p - 1;
     while (first > start && p - first < 4 && continues(*first)) first--;
     character c = character_at(first, p);

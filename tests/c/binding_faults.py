@@ -1,5 +1,6 @@
 """Run by sanitize.py, on a binding built with failing.h: each failed allocation is a MemoryError, and leaks nothing."""
 
+import contextlib
 import ctypes
 import itertools
 import random
@@ -10,6 +11,7 @@ from generators import random_text, trained_model
 from bpe_nbdev import _engine
 from bpe_nbdev.engine import Engine, Pieces
 from bpe_nbdev.layout import pack
+from bpe_nbdev.reference import model_from_merges
 
 LIBRARY = ctypes.CDLL(_engine.__file__)
 MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations", "failing_allocation", "live_blocks"])
@@ -36,6 +38,20 @@ def test_each_allocation_of_the_binding_fails_in_turn():
         assert LIVE.value == live
     FAILING.value = 0
     assert use_everything() == expected
+
+
+def test_an_engine_that_failed_to_build_its_trie_can_try_again():
+    model, text = model_from_merges([(97, 97), (256, 256)]), b"a" * 1000
+    for number in itertools.count(1):
+        engine = Engine.of(model)
+        MADE.value, FAILING.value = 0, number
+        with contextlib.suppress(MemoryError):
+            engine.encode(text)
+        failed, FAILING.value = MADE.value >= number, 0
+        assert engine.encode(text) == [257] * 250
+        if not failed:
+            break
+    assert number > 10
 
 
 def test_each_allocation_of_python_objects_fails_in_turn():

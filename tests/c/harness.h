@@ -48,7 +48,7 @@ static inline id_list plain_ids(bpe_tokenizer *t, span text, unsigned flags) {
     e->flags = flags | HEAP_ONLY;
     t->use_blocks = false;
     CHECK(encode_text(e, text, NULL) == BPE_OK);
-    t->use_blocks = has_blocks();
+    t->use_blocks = has_avx2();
     id_list ids = e->out;
     e->out = (id_list){0};
     bpe_encoder_free(e);
@@ -85,7 +85,7 @@ static inline bool is_lossless(const bpe_tokenizer *t) {
 static inline void check_splitters(const bpe_tokenizer *t, span text) {
     size_t ends[BATCH_ROOM];
     for (size_t start = 0; start < text.length;)
-        for (size_t i = 0, count = split_batch(t->split, has_blocks(), text, start, ends); i < count; start = ends[i++])
+        for (size_t i = 0, count = split_batch(t->split, has_avx2(), text, start, ends); i < count; start = ends[i++])
             CHECK(text.data + ends[i] == piece_end(text.data + start, text.data + text.length, t->split));
 }
 

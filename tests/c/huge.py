@@ -7,6 +7,7 @@ from confinement import capped
 from test_limits import doubling
 
 from bpe_nbdev import Tokenizer
+from bpe_nbdev.engine import Engine
 from bpe_nbdev.model import MAX_VOCAB_BYTES
 
 
@@ -24,3 +25,16 @@ def test_a_piece_of_over_four_gibibytes_is_refused_and_never_wraps():
     zeros = mmap.mmap(-1, 2**32 + 8, mmap.MAP_PRIVATE, mmap.PROT_READ)  # never written, so it takes no memory
     with pytest.raises((ValueError, MemoryError)):
         Tokenizer.from_merges(doubling(12, byte=0)).encode(memoryview(zeros))
+
+
+@capped(megabytes=40 << 10, seconds=240)
+def test_a_text_of_over_four_gibibytes_is_encoded_whole():
+    stretch, count = 2**20, 2**12 + 2
+    text = mmap.mmap(-1, stretch * count, mmap.MAP_PRIVATE)  # only the pages with a mark take memory
+    marks = [1 + number % 255 for number in range(count)]
+    text[::stretch] = bytes(marks)
+    tok = Tokenizer.from_merges(doubling(7, byte=0))
+    zeros = tok.encode(bytes(stretch - 1))
+    rows = Engine.of(tok.model).encode_many([memoryview(text)])[0].reshape(count, -1)  # one call into C, with no cut
+    assert rows[:, 0].tolist() == marks
+    assert (rows[:, 1:] == zeros).all()

@@ -74,4 +74,5 @@ def test_the_binding_keeps_within_its_memory(tmp_path):
 
 
 def test_the_binding_has_no_data_race(tmp_path):
-    with_rebuilt_binding(tmp_path, [THREADS], "libtsan.so", HERE.parent / "test_sharing.py", "-k", "threads")
+    files = [HERE.parent / "test_sharing.py", HERE.parent / "test_twins.py"]
+    with_rebuilt_binding(tmp_path, [THREADS], "libtsan.so", *files, "-k", "(sharing and threads) or trie_is_built")

@@ -207,7 +207,7 @@ def program(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("c")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CC", f"cc -Wall -Wextra -pedantic -Werror {request.param}")
-        return CompiledTokenizer(Tokenizer.from_merges([]), folder), folder / "tokenizer.bpe"
+        return CompiledTokenizer(Tokenizer.from_merges([]), folder), folder / "export" / "tokenizer.bpe"
 
 
 @pytest.mark.parametrize("split", NAMED_SPLITS)

@@ -35,35 +35,64 @@ website:
           - 1_algorithm/07_pipeline.ipynb
       - section: Make it fast
         contents:
-          - 2_engine/01_layout.ipynb
-          - 2_engine/02_base.ipynb
-          - 2_engine/03_parse.ipynb
-          - 2_engine/04_unicode.ipynb
-          - 2_engine/05_split.ipynb
-          - 2_engine/06_blocks.ipynb
-          - 2_engine/07_heap.ipynb
-          - 2_engine/07_scan.ipynb
-          - 2_engine/08_trie.ipynb
-          - 2_engine/09_seams.ipynb
-          - 2_engine/10_load.ipynb
-          - 2_engine/11_added.ipynb
-          - 2_engine/12_cache.ipynb
-          - 2_engine/13_encoder.ipynb
-          - 2_engine/13_queue.ipynb
-          - 2_engine/13_encode.ipynb
-          - 2_engine/14_decode.ipynb
-          - 2_engine/15_cuts.ipynb
-          - 2_engine/16_count.ipynb
-          - 2_engine/17_train.ipynb
-          - 2_engine/17_train_start.ipynb
+          - 1_algorithm/11_costs.ipynb
+          - section: The file and the interface
+            contents:
+              - 2_engine/01_layout.ipynb
+              - 2_engine/02_base.ipynb
+              - 2_engine/03_parse.ipynb
+          - section: Splitting
+            contents:
+              - 2_engine/04_unicode.ipynb
+              - 2_engine/05_split.ipynb
+              - 2_engine/06_blocks.ipynb
+          - section: Merging
+            contents:
+              - 2_engine/07_heap.ipynb
+              - 2_engine/07_scan.ipynb
+              - 2_engine/08_trie.ipynb
+              - 2_engine/09_seams.ipynb
+          - section: Encoding and decoding
+            contents:
+              - 2_engine/10_load.ipynb
+              - 2_engine/11_added.ipynb
+              - 2_engine/12_cache.ipynb
+              - 2_engine/13_encoder.ipynb
+              - 2_engine/13_queue.ipynb
+              - 2_engine/13_encode.ipynb
+              - 2_engine/14_decode.ipynb
+              - 2_engine/15_cuts.ipynb
+          - section: Training
+            contents:
+              - 2_engine/16_count.ipynb
+              - 2_engine/17_train.ipynb
+              - 2_engine/17_train_start.ipynb
       - section: Ship it
         contents:
           - 4_tokenizer/19_tokenizer.ipynb
           - 3_formats/03_c.ipynb
           - 3_formats/04_main.ipynb
           - 4_tokenizer/21_checking.ipynb
+      - section: Recipes
+        contents:
+          - 8_manual/01_folder.ipynb
+          - 8_manual/05_pytorch.ipynb
+          - 8_manual/02_c_program.ipynb
+          - 8_manual/04_moving.ipynb
+          - 8_manual/06_adapt_gpt2.ipynb
+          - 8_manual/07_cluster.ipynb
+      - section: Manual
+        contents:
+          - 8_manual/03_coming_from.ipynb
+          - 8_manual/12_cli.ipynb
+          - 8_manual/11_api.ipynb
+          - 8_manual/08_formats.ipynb
+          - 8_manual/09_limits.ipynb
+          - 8_manual/10_benchmarks.ipynb
+          - 8_manual/18_architecture.ipynb
       - section: Research
         contents:
+          - 5_research/01_anatomy.ipynb
           - 5_research/02_extending.ipynb
           - 5_research/03_superwords.ipynb
           - 5_research/04_pruning.ipynb
@@ -82,23 +111,6 @@ website:
           - 7_lexical/06_operators.ipynb
           - 7_lexical/07_hf.ipynb
           - 1_algorithm/09_protocol.ipynb
-      - section: Recipes
-        contents:
-          - 8_manual/01_folder.ipynb
-          - 8_manual/05_pytorch.ipynb
-          - 8_manual/02_c_program.ipynb
-          - 8_manual/04_moving.ipynb
-          - 8_manual/06_adapt_gpt2.ipynb
-          - 8_manual/07_cluster.ipynb
-      - section: Manual
-        contents:
-          - 8_manual/03_coming_from.ipynb
-          - 8_manual/12_cli.ipynb
-          - 8_manual/11_api.ipynb
-          - 8_manual/08_formats.ipynb
-          - 8_manual/09_limits.ipynb
-          - 8_manual/10_benchmarks.ipynb
-          - 8_manual/18_architecture.ipynb
       - section: The rest of the source
         contents:
           - section: Corpora
@@ -174,7 +186,6 @@ website:
           - section: Small parts
             contents:
               - 1_algorithm/08_reference.ipynb
-              - 5_research/01_anatomy.ipynb
               - 5_research/05_tables.ipynb
               - 7_lexical/01_tables.ipynb
               - 9_support/01_errors.ipynb

@@ -1185,6 +1185,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                                'bpe_nbdev/reference/splitting.py'),
                                                'bpe_nbdev.reference.splitting._plain': ( '1_algorithm/splitting.html#_plain',
                                                                                          'bpe_nbdev/reference/splitting.py'),
+                                               'bpe_nbdev.reference.splitting._readings': ( '1_algorithm/splitting.html#_readings',
+                                                                                            'bpe_nbdev/reference/splitting.py'),
                                                'bpe_nbdev.reference.splitting._stand_in': ( '1_algorithm/splitting.html#_stand_in',
                                                                                             'bpe_nbdev/reference/splitting.py'),
                                                'bpe_nbdev.reference.splitting._unrolled_size': ( '1_algorithm/splitting.html#_unrolled_size',

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/1_algorithm/10_dropout.ipynb cell 8 fence 0
+// %% nbs/1_algorithm/10_dropout.ipynb cell 9 fence 0
 typedef struct {
     bpe_encoder *encoder;
     uint64_t threshold; /* the probability, times 2^53 */
@@ -38,7 +38,7 @@ static bpe_status merge_with_dropout(dropper *d, span piece) {
     return BPE_OK;
 }
 
-// %% nbs/1_algorithm/10_dropout.ipynb cell 8 fence 1
+// %% nbs/1_algorithm/10_dropout.ipynb cell 9 fence 1
 #define LONGEST_WORD 64
 
 static bpe_status dropout_piece(dropper *d, span piece) {

@@ -70,8 +70,8 @@ def from_characters(text: str) -> bytes:
 
 
 def _cut(text: str, pattern: str, seen_as: str) -> list[str]:
-    cuts = [0, *(end for match in regex.finditer(pattern, seen_as) for end in match.span()), len(text)]
-    return [text[start:end] for start, end in pairwise(cuts) if start < end]
+    cuts = {0, *(end for match in regex.finditer(pattern, seen_as) for end in match.span()), len(text)}
+    return [text[start:end] for start, end in pairwise(sorted(cuts))]  # a custom pattern's matches may overlap
 
 
 def split(data: bytes, steps: tuple[Step, ...]) -> list[bytes]:
@@ -85,7 +85,7 @@ def split(data: bytes, steps: tuple[Step, ...]) -> list[bytes]:
                 pieces = [part for piece in pieces for part in _cut(piece, pattern, stand_ins(piece))]
     return [from_characters(piece) for piece in pieces]
 
-# %% ../../nbs/1_algorithm/04_splitting.ipynb #f6d627c5
+# %% ../../nbs/1_algorithm/04_splitting.ipynb #fc0a5589
 _RESPELLINGS = {
     "\r": r"\r",
     "\n": r"\n",
@@ -112,13 +112,21 @@ def _plain(pattern: str) -> str:
 
 _NAMES = {tuple(map(_plain, patterns)): name for name, patterns in PATTERNS.items()}
 
-
+# %% ../../nbs/1_algorithm/04_splitting.ipynb #d46f5790
 MAX_PATTERN_PARTS = 100_000
-_PATTERN_PART = re.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^\\\[\]])*\]|\{(\d+),?\d*\}|.")
+_ESCAPE_OR_SET = r"\\.|\[\^?\]?(?:\\.|[^\\\[\]])*\]"
+_COMMENT_OR_FLAGS = r"\(\?#[^)]*\)?|\(\?(?:[a-zL-]|V[01])*\)"
+_PATTERN_PART = re.compile(rf"(?s){_ESCAPE_OR_SET}|\{{(\d+),?\d*\}}|.")
+
+
+def _readings(source: str) -> list[str]:
+    """The pattern without what a repeat looks past. The verbose flag adds to that, perhaps only in places."""
+    layouts = ["", r"|\s", r"|\s|#[^\n]*"] if re.search(r"\(\?\w*x", source) else [""]
+    return [re.sub(rf"(?s)({_ESCAPE_OR_SET})|{_COMMENT_OR_FLAGS}{layout}", r"\1", source) for layout in layouts]
 
 
 def _unrolled_size(source: str) -> int:
-    """Estimate a pattern's compiled size: `regex` makes a copy of whatever must repeat, for each time that it must."""
+    """Estimate how many parts a pattern has with its repeats written out."""
     sizes, last = [0], 0  # of each open group so far, and of the part that a repeat would apply to
     for part in _PATTERN_PART.finditer(source):
         if part[0] == "(":
@@ -135,7 +143,7 @@ def _unrolled_size(source: str) -> int:
 
 def checked_pattern(source: str) -> Pattern:
     """Make a step of a pattern, perhaps from a stranger's file, if it compiles in little memory."""
-    if _unrolled_size(source) > MAX_PATTERN_PARTS:
+    if max(map(_unrolled_size, [source, *_readings(source)])) > MAX_PATTERN_PARTS:
         raise ValueError(f"the split pattern's repeats come to over {MAX_PATTERN_PARTS:,} parts: use smaller counts")
     try:
         regex.compile(source)

@@ -11,7 +11,7 @@ LOADERS = """
 import math
 
 assert step == 2 * (len(train) // 32)
-assert max(losses) < math.log(tok.vocab_size) / 2, losses
+assert validation_loss() < math.log(tok.vocab_size) / 2
 for start in "fork", "spawn":
     batches = list(DataLoader(train, batch_size=50, num_workers=2, multiprocessing_context=start))
     for got, expected in zip(zip(*batches), train.take(range(len(train)))):

@@ -1,17 +1,17 @@
 """Extended, pruned and superword tokenizers in transformers, and under real models."""
 
-import json
 import random
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import pytest
 import torch
+from pages import code, fences, run_shell
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bpe_nbdev import Tokenizer, evaluate
 
-RECIPE = Path(__file__).resolve().parents[2] / "nbs" / "8_manual" / "06_adapt_gpt2.ipynb"
+RECIPE = "8_manual/06_adapt_gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENGLISH = list(topics.values())[:20]
 
@@ -34,15 +34,18 @@ def test_the_recipe_adapts_gpt2(tmp_path, monkeypatch):
     Path("train.txt").write_text(invented_language(1), "utf-8")
     Path("held_out.txt").write_text(held_out := invented_language(2), "utf-8")
     page = {}
-    for cell in json.loads(RECIPE.read_bytes())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), page)
+    exec(code(RECIPE), page)
     old, new = page["old"], page["new"]
     assert new.count(held_out) < old.count(held_out) / 2 and evaluate(new, held_out).unreachable_tokens == 0
     for text in held_out, *ENGLISH:
         assert page["tokenizer"].encode(text) == new.encode(text)
     assert page["model"].config.vocab_size == 54257 and page["tokenizer"].eos_token_id == 50256
     assert page["loss"].isfinite() and page["batch"]["input_ids"].max() > 50256
+
+    (shell,) = fences(RECIPE, "sh")
+    Path("adapted").rename("from Python")
+    run_shell(shell, tmp_path)
+    assert Tokenizer.load("adapted") == Tokenizer.load("from Python")
 
 
 def test_extended_smollm2_keeps_its_ids_and_template_and_trains(tmp_path):

@@ -134,16 +134,16 @@ def xz_chunks(file: io.BufferedReader) -> Iterator[bytes]:
 def zstd_chunks(file: io.BufferedReader) -> Iterator[bytes]:
     zstandard = import_extra("zstandard", "data")
     decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # as `zstd --long=31` needs
-    frame, data = None, b""
+    frame, data, fault = None, b"", ""
     try:
         while data := data or file.read(1024):  # little at a time, since it may swell 30,000-fold
             frame = frame or decompressor.decompressobj()
             yield frame.decompress(data)
             frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
     except zstandard.ZstdError as error:
-        raise OSError(str(error)) from None
-    if frame:
-        raise EOFError("it ends in the middle of a frame")
+        fault = str(error)  # not raised from here: Dask pickles an error's context too, and this one may not allow it
+    if fault or frame:
+        raise OSError(fault or "it ends in the middle of a frame")
 
 
 UNPACKERS = {"gzip": gzip_chunks, "bzip2": bzip2_chunks, "xz": xz_chunks, "zstd": zstd_chunks}

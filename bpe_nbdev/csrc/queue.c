@@ -6,7 +6,9 @@ static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t sta
     size_t count = 0, position = start + 1;
     for (; position < end && count < BATCH; position++) {
         ends[count] = position; /* written always and kept only at a cut: no branch to guess */
-        count += !crossable[text[position - 1]][text[position]];
+        uint8_t before = text[position - 1], after = text[position];
+        bool safe = !crossable[before][after], wanted = (before != after) | (position % 8 == 0);
+        count += safe & wanted;
     }
     if (count < BATCH) ends[count++] = end;
     return count;

@@ -11,6 +11,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,10 @@ def _bits(value: int, count: int) -> list[bool]:
     return [bool(value >> place & 1) for place in range(count)]
 
 
+# A model that was just read is usually loaded next, and need not be packed again for that.
+_just_read: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
+
+
 def unpack(source: bytes | object) -> Model:
     """Return the model in a native file, or behind a handle."""
     switches, roles, steps, arrays, token_data, metadata = _engine.parsed(source)
@@ -67,12 +72,15 @@ def unpack(source: bytes | object) -> Model:
         raise ValueError("the tokenizer's metadata is not a JSON object: make it again from its source") from None
     nfc, prefix_space, whole_pieces = _bits(switches, 3)
     bos_id, eos_id, pad_id = (None if role == NO_ID else role for role in roles)
-    return Model(
+    model = Model(
         token_data, offsets, merges.reshape(-1, 3), byte_ids,
         tuple(Pattern(text) if is_pattern else text for is_pattern, text in steps), nfc, prefix_space, whole_pieces,
         tuple(AddedToken(token_id, *_bits(flags, 5)) for token_id, flags in added.reshape(-1, 2).tolist()),
         bos_id, eos_id, pad_id, metadata,
     )  # fmt: skip
+    if isinstance(source, bytes):
+        _just_read[model] = source
+    return model
 
 
 def _decodable(ids: Any) -> tuple[Any, Any]:
@@ -94,14 +102,15 @@ def _decodable(ids: Any) -> tuple[Any, Any]:
 class Engine:
     """A native file, loaded into C. Any number of threads may share it."""
 
-    def __init__(self, native_file: bytes) -> None:
+    def __init__(self, native_file: bytes, unpacked: Model | None = None) -> None:
         self.handle = _engine.load(native_file)
-        self.model = unpack(self.handle)
+        self.model = unpacked or unpack(self.handle)
 
     @classmethod
     def of(cls, model: Model) -> "Engine":
         """Load a model, which the C parser checks."""
-        return cls(pack(model))
+        native_file = _just_read.pop(model, None)
+        return cls(pack(model)) if native_file is None else cls(native_file, model)
 
     def encode(self, text: Text, allowed: bytes | None = None, flags: int = 0) -> list[int]:
         """Encode one text. `allowed` has a byte for each id, not 0 for an allowed special token."""

@@ -3,6 +3,7 @@
 #define MAX_CELLS INT32_MAX  /* there are two positions a cell, numbered in 32 bits */
 #define LOOK_AHEAD 32
 #define STRETCH 1024
+#define LINE_OF_POSITIONS 16 /* in one line of the processor's cache */
 
 typedef enum { BY_ID, BY_FIRST, BY_BYTES } tie_rule;
 
@@ -118,6 +119,12 @@ static inline void consider(trainer *t, candidate c) {
         push_candidate(t, c);
 }
 
+/* Add a position to a tally's slice, and ask for the memory that the slice will reach next. */
+static inline void deal(uint32_t *positions, tally *slice, uint32_t position) {
+    PREFETCH(&positions[slice->next] + LINE_OF_POSITIONS);
+    positions[slice->next++] = position;
+}
+
 /* List the pairs of `token` with its neighbours on one side, from positions[*next] on, and advance *next. */
 static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, uint32_t token, int side, uint32_t *next) {
     const site *sites = t->sites.items;
@@ -135,7 +142,7 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, u
     }
     for (size_t i = 0; i < site_count; i++) {
         uint32_t other = sites[i].neighbours[side] & id_mask;
-        positions[tallies[other].next++] = sites[i].position - (side == LEFT ? t->tokens[other].width : 0);
+        deal(positions, &tallies[other], sites[i].position - (side == LEFT ? t->tokens[other].width : 0));
     }
     TRY(candidate_list_reserve(&t->heap, distinct));
     for (size_t i = 0; i < distinct; i++) {
@@ -294,7 +301,7 @@ static bpe_status list_pairs_of_few(trainer *t, tally (*tallies)[FEW_IDS + 1]) {
     for (uint32_t left = 0; left <= FEW_IDS; left++)
         for (uint32_t right = 0; right <= FEW_IDS; used += tallies[left][right++].size) tallies[left][right].next = used;
     for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
-        positions[tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)].next++] = p;
+        deal(positions, &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)], p);
         if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
     }
     t->positions_used = used;
@@ -382,7 +389,7 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
     t->id_bits = bits_for(m->vocab_size + t->options.merge_count + 1);
     size_t ids = (size_t)1 << t->id_bits;
     t->separator = (uint32_t)ids - 1;
-    if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells, 8)) ||
+    if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells + LINE_OF_POSITIONS, 8)) ||
         !(t->tokens = new_table(ids, sizeof *t->tokens)) || !(t->tallies = new_table(ids, sizeof *t->tallies)) ||
         !(t->tallied = new_table(ids + 1, 4)))
         return BPE_NO_MEMORY;

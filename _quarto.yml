@@ -49,24 +49,24 @@ website:
           - section: Merging
             contents:
               - 2_engine/07_heap.ipynb
-              - 2_engine/07_scan.ipynb
-              - 2_engine/08_trie.ipynb
-              - 2_engine/09_seams.ipynb
+              - 2_engine/08_scan.ipynb
+              - 2_engine/09_trie.ipynb
+              - 2_engine/10_seams.ipynb
           - section: Encoding and decoding
             contents:
-              - 2_engine/10_load.ipynb
-              - 2_engine/11_added.ipynb
-              - 2_engine/12_cache.ipynb
-              - 2_engine/13_encoder.ipynb
-              - 2_engine/13_queue.ipynb
-              - 2_engine/13_encode.ipynb
-              - 2_engine/14_decode.ipynb
-              - 2_engine/15_cuts.ipynb
+              - 2_engine/11_load.ipynb
+              - 2_engine/12_added.ipynb
+              - 2_engine/13_cache.ipynb
+              - 2_engine/14_encoder.ipynb
+              - 2_engine/15_queue.ipynb
+              - 2_engine/16_encode.ipynb
+              - 2_engine/17_decode.ipynb
+              - 2_engine/18_cuts.ipynb
           - section: Training
             contents:
-              - 2_engine/16_count.ipynb
-              - 2_engine/17_train.ipynb
-              - 2_engine/17_train_start.ipynb
+              - 2_engine/19_count.ipynb
+              - 2_engine/20_train.ipynb
+              - 2_engine/21_train_start.ipynb
       - section: Ship it
         contents:
           - 4_tokenizer/19_tokenizer.ipynb
@@ -171,11 +171,11 @@ website:
               - 4_tokenizer/25_llama_cpp.ipynb
           - section: The binding
             contents:
-              - 2_engine/18_binding.ipynb
-              - 2_engine/18_binding_calls.ipynb
-              - 2_engine/18_binding_decoding.ipynb
-              - 2_engine/18_binding_training.ipynb
-              - 2_engine/19_engine.ipynb
+              - 2_engine/22_binding.ipynb
+              - 2_engine/23_binding_calls.ipynb
+              - 2_engine/24_binding_decoding.ipynb
+              - 2_engine/25_binding_training.ipynb
+              - 2_engine/26_engine.ipynb
           - section: Commands
             contents:
               - 8_manual/13_options.ipynb

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/11_added.ipynb cell 1 fence 0
+// %% nbs/2_engine/12_added.ipynb cell 1 fence 0
 typedef struct {
     const bpe_tokenizer *tokenizer;
     const uint8_t *allowed; /* by id, not 0 for each allowed special token; or NULL for none */
@@ -20,7 +20,7 @@ static uint32_t added_at(const bpe_tokenizer *t, const added_pass *pass, const u
     return longest;
 }
 
-// %% nbs/2_engine/11_added.ipynb cell 1 fence 1
+// %% nbs/2_engine/12_added.ipynb cell 1 fence 1
 static const uint8_t *next_candidate(const added_pass *pass, const uint8_t *p, const uint8_t *end) {
     if (pass->only_start >= 0) return memchr(p, pass->only_start, (size_t)(end - p));
     while (p < end && !pass->starts[*p]) p++;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/18_binding.ipynb cell 1 fence 0
+// %% nbs/2_engine/22_binding.ipynb cell 1 fence 0
 #define PY_SSIZE_T_CLEAN
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
@@ -48,7 +48,7 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         "or drop such bytes with drop_missing=True (--drop-missing)", byte);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 2 fence 0
+// %% nbs/2_engine/22_binding.ipynb cell 2 fence 0
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;          /* called with the number of merges so far; or None */
@@ -80,7 +80,7 @@ static watch unlock(unlocked *u, PyObject *poll, const id_list *merges) {
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/2_engine/18_binding.ipynb cell 3 fence 0
+// %% nbs/2_engine/22_binding.ipynb cell 3 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
 static bool view_text(PyObject *text, Py_buffer *view) {
@@ -115,7 +115,7 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
     return views;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 4 fence 0
+// %% nbs/2_engine/22_binding.ipynb cell 4 fence 0
 #define MAX_IDLE 64
 
 typedef struct { uint8_t bytes[COPY_SLACK - 1], length; } short_token; /* a length of 0: not known, or not short */
@@ -158,7 +158,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     else bpe_encoder_free(e);
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 4 fence 1
+// %% nbs/2_engine/22_binding.ipynb cell 4 fence 1
 /* The context is NULL if the caller holds the lock. */
 static bpe_status finish_under_lock(const bpe_tokenizer *t, void *context) {
     unlocked *u = context;
@@ -192,7 +192,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/2_engine/18_binding.ipynb cell 4 fence 2
+// %% nbs/2_engine/22_binding.ipynb cell 4 fence 2
 static PyObject *describe(const model *m) {
     PyObject *steps = PyList_New(0);
     bool is_pattern;
@@ -218,7 +218,7 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding_calls.ipynb cell 1 fence 0
+// %% nbs/2_engine/23_binding_calls.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -267,7 +267,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/2_engine/18_binding_calls.ipynb cell 2 fence 0
+// %% nbs/2_engine/23_binding_calls.ipynb cell 2 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
@@ -318,7 +318,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding_calls.ipynb cell 3 fence 0
+// %% nbs/2_engine/23_binding_calls.ipynb cell 3 fence 0
 static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     Py_buffer text;
@@ -356,7 +356,7 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/2_engine/18_binding_decoding.ipynb cell 1 fence 0
+// %% nbs/2_engine/24_binding_decoding.ipynb cell 1 fence 0
 #define DECODE_BATCH 512
 
 static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_special, byte_list *text) {
@@ -389,7 +389,7 @@ static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bo
     return BPE_OK;
 }
 
-// %% nbs/2_engine/18_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/2_engine/24_binding_decoding.ipynb cell 1 fence 1
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
 static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
     for (size_t i = 0; i < count; i++) {
@@ -442,7 +442,7 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding_training.ipynb cell 1 fence 0
+// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -529,7 +529,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/18_binding_training.ipynb cell 2 fence 0
+// %% nbs/2_engine/25_binding_training.ipynb cell 2 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},

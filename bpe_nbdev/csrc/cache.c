@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/12_cache.ipynb cell 4 fence 0
+// %% nbs/2_engine/13_cache.ipynb cell 4 fence 0
 #define SHORT_PIECE 15
 
 typedef struct { uint64_t low, high; } piece_key; /* the top byte: a short piece's length, or LONG_KEY */
@@ -35,7 +35,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
     return (piece_key){read_u64(p) & read_u64(mask), (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
 }
 
-// %% nbs/2_engine/12_cache.ipynb cell 5 fence 0
+// %% nbs/2_engine/13_cache.ipynb cell 5 fence 0
 #define MAX_CACHED_PIECE 256
 #define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
 
@@ -77,7 +77,7 @@ static inline uint32_t *find_slot(const piece_cache *c, piece_key key, const uin
     return slot;
 }
 
-// %% nbs/2_engine/12_cache.ipynb cell 5 fence 1
+// %% nbs/2_engine/13_cache.ipynb cell 5 fence 1
 static inline void copy_ids(uint32_t *to, const uint32_t *from, size_t count) {
     for (size_t i = 0; i < count; i += COPIED_IDS) memcpy(to + i, from + i, COPIED_IDS * sizeof *to);
 }
@@ -101,7 +101,7 @@ static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key,
     return BPE_OK;
 }
 
-// %% nbs/2_engine/12_cache.ipynb cell 6 fence 0
+// %% nbs/2_engine/13_cache.ipynb cell 6 fence 0
 #define MAX_SLOTS (1 << 21)         /* 8 MB */
 #define MAX_RECORD_WORDS (14 << 20) /* 56 MB */
 #define FEW_RECORD_WORDS (1 << 18)

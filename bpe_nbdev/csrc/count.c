@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/16_count.ipynb cell 1 fence 0
+// %% nbs/2_engine/19_count.ipynb cell 1 fence 0
 typedef struct {
     piece_key key;
     uint64_t count;
@@ -53,7 +53,7 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
     return u64_list_reserve(&c->ends, extra);
 }
 
-// %% nbs/2_engine/16_count.ipynb cell 2 fence 0
+// %% nbs/2_engine/19_count.ipynb cell 2 fence 0
 static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count) {
     size_t index = home_of(key, c->bits);
     for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
@@ -89,7 +89,7 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, watch *w, span text, size_
     return BPE_OK;
 }
 
-// %% nbs/2_engine/16_count.ipynb cell 3 fence 0
+// %% nbs/2_engine/19_count.ipynb cell 3 fence 0
 typedef struct { counter *counter; const bpe_tokenizer *tokenizer; watch *watch; } counting;
 
 static bpe_status count_segment(void *context, span text) {

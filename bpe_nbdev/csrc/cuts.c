@@ -1,12 +1,12 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/15_cuts.ipynb cell 1 fence 0
+// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 0
 static inline bool piece_must_end(split_family family, character before, character after, uint8_t next_byte) {
     if (family == UNSPLIT) return false;
     if (family == SUPERWORD) return before.bits & NUMBER && !(after.bits & NUMBER);
     return before.bits & (LETTER | NUMBER) && after.bits & (SPACE | OTHER) && !(after.bits & UPPER) && next_byte != '\'';
 }
 
-// %% nbs/2_engine/15_cuts.ipynb cell 1 fence 1
+// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 1
 static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character before, character after) {
     bool before_digit = t->split->family == SUPERWORD && after.bits & NUMBER;
     return !t->pairs.crossable[p[-1]][p[0]] && !before_digit && !(before.bits & after.bits & SPACE);
@@ -24,7 +24,7 @@ static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t posit
     return 0;
 }
 
-// %% nbs/2_engine/15_cuts.ipynb cell 1 fence 2
+// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 2
 /* The first position from `position`, and before `limit`, that is safe but for added tokens; or 0. */
 static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit, bool for_counting) {
     const split_family family = t->split->family;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/14_decode.ipynb cell 3 fence 0
+// %% nbs/2_engine/17_decode.ipynb cell 3 fence 0
 /* On BPE_UNKNOWN_ID, *length is the position of that id. */
 static bpe_status measure_ids(const bpe_tokenizer *t, const uint32_t *ids, size_t count, bool skip_special,
                               size_t *length) {
@@ -26,7 +26,7 @@ static void copy_tokens(const bpe_tokenizer *t, const uint32_t *ids, size_t coun
     }
 }
 
-// %% nbs/2_engine/14_decode.ipynb cell 3 fence 1
+// %% nbs/2_engine/17_decode.ipynb cell 3 fence 1
 bpe_status bpe_decode(const bpe_tokenizer *t, const uint32_t *ids, size_t count, unsigned flags, void *text,
                       size_t capacity, size_t *length) {
     if (length) *length = 0;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/13_encode.ipynb cell 1 fence 0
+// %% nbs/2_engine/16_encode.ipynb cell 1 fence 0
 static bpe_status encode_under(bpe_encoder *e, const split_rule *split, span text) {
     size_t ends[BATCH_ROOM];
     e->queue->count = 0; /* a failure may have left some */
@@ -31,7 +31,7 @@ static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed)
     return e->flags & BPE_ADD_EOS ? emit_id(e, e->tokenizer->model.eos_id) : BPE_OK;
 }
 
-// %% nbs/2_engine/13_encode.ipynb cell 2 fence 0
+// %% nbs/2_engine/16_encode.ipynb cell 2 fence 0
 /* Free the scratch lists, if together they have more than `most` items. */
 static void trim_scratch(bpe_encoder *e, size_t most) {
     if (e->out.capacity + e->kept.capacity + e->segmenter.spaced.capacity + 8 * e->scratch.nodes.capacity <= most) return;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/13_encoder.ipynb cell 1 fence 0
+// %% nbs/2_engine/14_encoder.ipynb cell 1 fence 0
 #define HEAP_ONLY (1u << 16) /* a flag for tests: the plain road for every piece */
 
 typedef struct queue queue;
@@ -21,7 +21,7 @@ struct bpe_encoder {
     byte_list kept; /* scratch, for a piece without its missing bytes */
 };
 
-// %% nbs/2_engine/13_encoder.ipynb cell 1 fence 1
+// %% nbs/2_engine/14_encoder.ipynb cell 1 fence 1
 static bpe_status consider_seams(bpe_encoder *e, size_t length) {
     const bpe_tokenizer *t = e->tokenizer;
     if (t->finish_late) {
@@ -45,7 +45,7 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
     return e->out.count > before ? BPE_OK : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->watch, piece, &e->out);
 }
 
-// %% nbs/2_engine/13_encoder.ipynb cell 2 fence 0
+// %% nbs/2_engine/14_encoder.ipynb cell 2 fence 0
 /* The id that the whole-piece rule gives, where merging would not; or BPE_NO_ID. */
 static inline uint32_t whole_id(const bpe_tokenizer *t, span piece) {
     return t->takes_whole ? find_unmerged(t, piece) : BPE_NO_ID;

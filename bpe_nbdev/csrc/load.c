@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/10_load.ipynb cell 1 fence 0
+// %% nbs/2_engine/11_load.ipynb cell 1 fence 0
 #define IS_ADDED 128 /* beside the file's flags, so that an added token's are never 0 */
 #define COPY_SLACK 16 /* decoding reads this far past a token's start */
 
@@ -44,7 +44,7 @@ static bpe_status choose_split(bpe_tokenizer *t) {
     return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 2 fence 0
+// %% nbs/2_engine/11_load.ipynb cell 2 fence 0
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
@@ -88,7 +88,7 @@ static bpe_status build_added(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 3 fence 0
+// %% nbs/2_engine/11_load.ipynb cell 3 fence 0
 static int compare_spans(span a, span b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length) : memcmp(a.data, b.data, a.length);
 }
@@ -128,7 +128,7 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 4 fence 0
+// %% nbs/2_engine/11_load.ipynb cell 4 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
     void *owned[] = {t->file, t->pairs.index.slots, t->pairs.index.filter, t->pairs.of_bytes, t->pairs.crossable,
@@ -153,7 +153,7 @@ static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     return build_added(t);
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 4 fence 1
+// %% nbs/2_engine/11_load.ipynb cell 4 fence 1
 /* May be called again, after a success or a failure. */
 static bpe_status finish_tokenizer(bpe_tokenizer *t) {
     if (t->unmerged) return BPE_OK;
@@ -173,7 +173,7 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     return status;
 }
 
-// %% nbs/2_engine/10_load.ipynb cell 4 fence 2
+// %% nbs/2_engine/11_load.ipynb cell 4 fence 2
 /* Stops early on a wrong header, so that a model's weights, named by mistake, are not read. */
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {

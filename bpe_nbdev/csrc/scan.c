@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/07_scan.ipynb cell 3 fence 0
+// %% nbs/2_engine/08_scan.ipynb cell 3 fence 0
 #define LANES 32
 #define PLACES 32
 #define MAX_SCANNED (PLACES - 2)
@@ -39,7 +39,7 @@ static inline size_t ids_in_lane(const lane *l, uint32_t *ids) {
     return count;
 }
 
-// %% nbs/2_engine/07_scan.ipynb cell 4 fence 0
+// %% nbs/2_engine/08_scan.ipynb cell 4 fence 0
 /* False if no pair in the lane can merge. */
 static ALWAYS_INLINE bool choose_merge(lane *l) {
     uint32_t best = UINT32_MAX;
@@ -72,7 +72,7 @@ static ALWAYS_INLINE question *make_merge(pair_index index, question *q, lane *l
     return ask(index, q, l, place, lowest_bit(after & (after - 1)));
 }
 
-// %% nbs/2_engine/07_scan.ipynb cell 5 fence 0
+// %% nbs/2_engine/08_scan.ipynb cell 5 fence 0
 /* Merge up to LANES pieces, each in the lane of its number. */
 static ALWAYS_INLINE void race(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
     const pair_index index = pairs->index;

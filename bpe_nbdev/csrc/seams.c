@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/09_seams.ipynb cell 3 fence 0
+// %% nbs/2_engine/10_seams.ipynb cell 3 fence 0
 #define MAX_TRIE_TOKEN 255
 
 typedef struct {
@@ -29,7 +29,7 @@ static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uin
     return true;
 }
 
-// %% nbs/2_engine/09_seams.ipynb cell 4 fence 0
+// %% nbs/2_engine/10_seams.ipynb cell 4 fence 0
 static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
     size_t steps = 0;
     return s->tokens[ids.result].born == NEVER && s->tokens[ids.left].born != NEVER &&
@@ -73,7 +73,7 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     return status;
 }
 
-// %% nbs/2_engine/09_seams.ipynb cell 7 fence 0
+// %% nbs/2_engine/10_seams.ipynb cell 7 fence 0
 /* The same seams come up again and again, so an encoder remembers its latest verdicts. */
 #define VERDICT_BITS 14
 typedef struct { uint64_t slots[1 << VERDICT_BITS]; } verdicts; /* two ids, a 1, and whether their seam breaks */

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/08_trie.ipynb cell 3 fence 0
+// %% nbs/2_engine/09_trie.ipynb cell 3 fence 0
 #define NO_TOKEN 0xFFFFFF
 
 typedef struct {
@@ -29,7 +29,7 @@ static inline uint32_t longest_token(const trie *t, span text, size_t *steps) {
     return longest;
 }
 
-// %% nbs/2_engine/08_trie.ipynb cell 4 fence 0
+// %% nbs/2_engine/09_trie.ipynb cell 4 fence 0
 typedef struct { span text; uint32_t id; } keyword;
 enum { SLOT_TAKEN = 1, BASE_TAKEN = 2 };
 
@@ -70,7 +70,7 @@ static bpe_status place_children(trie_builder *b, const uint8_t *bytes, size_t c
     }
 }
 
-// %% nbs/2_engine/08_trie.ipynb cell 5 fence 0
+// %% nbs/2_engine/09_trie.ipynb cell 5 fence 0
 /* 0 for a keyword that ends at this depth, so that it sorts first. */
 static inline unsigned next_symbol(keyword word, size_t depth) {
     return depth < word.text.length ? word.text.data[depth] + 1u : 0;

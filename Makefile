@@ -2,10 +2,14 @@
 PYTHON ?= python3
 DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+LOWEST = $(subst >=,==,$(shell grep -oE '[a-z_]+>=[0-9.]+' settings.ini))
+HEAVY := tensorflow==% transformers==%
 
-.PHONY: demo test lint docs bench interop sanitize portability fuzz export engine
+.PHONY: demo test suite lint on-python lowest docs bench interop sanitize portability fuzz export engine
 
-test: lint engine
+test: lint suite
+
+suite: engine
 	$(IN_DEV) nbdev_test --n_workers 2
 	$(IN_DEV) pytest -q -n 2 --dist loadfile
 
@@ -14,6 +18,17 @@ lint: $(DEV)/ready
 	$(IN_DEV) ruff check
 	$(IN_DEV) ruff format --check
 	$(IN_DEV) mypy
+
+# The suite on another Python, as in `make on-python PYTHON=python3.14`, in an environment named after that.
+on-python:
+	$(MAKE) suite DEV=.venvs/$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+
+# The suite with each `>=` of settings.ini taken as `==`, and then the tests of the two heavy extras likewise.
+# Old packages have wheels only for old Pythons, so use the oldest that is supported.
+lowest: .venvs/lowest-heavy/ready
+	$(MAKE) suite DEV=.venvs/lowest PINS="$(LOWEST)"
+	.venvs/lowest-heavy/bin/pytest -q -o addopts=-ra tests/interop/test_operators_in_transformers.py \
+		tests/interop/test_batches_in_frameworks.py::test_keras_learns_from_a_wiki_dataset
 
 # Tests against heavy peers, which the everyday environment does without. llama.cpp comes from conda-forge, through
 # micromamba, unless LLAMA_TOKENIZE gives the path of a llama-tokenize that you have.
@@ -67,7 +82,13 @@ engine: $(DEV)/ready
 
 $(DEV)/ready: settings.ini setup.py
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install -q -e ".[dev]"
+	$(DEV)/bin/pip install -q -e ".[dev]" $(filter-out $(HEAVY),$(PINS))
+	touch $@
+
+# Apart from the rest, because transformers asks for a later huggingface_hub than we do.
+.venvs/lowest-heavy/ready: settings.ini setup.py
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e . pytest $(filter $(HEAVY) numpy==% sentencepiece==%,$(LOWEST))
 	touch $@
 
 .venvs/interop/ready: settings.ini setup.py tests/interop/requirements.txt

@@ -139,6 +139,11 @@ def interface():
     return dict([*python_names(package.__name__, package), *commands(), *c_declarations()])
 
 
+def escaped(fact):
+    """`repr` escapes the characters that this Python's Unicode lacks, so all of them are compared as escapes."""
+    return fact.encode("ascii", "backslashreplace") if isinstance(fact, str) else fact
+
+
 def breaks(pinned, current):
     """Yield each change that could stop a program that was written against `pinned`."""
     for name, old in pinned.items():
@@ -147,7 +152,8 @@ def breaks(pinned, current):
             continue
         for parameter, was in old.items():
             now = new.get(parameter)
-            if now is None or any(fact not in (None, now[key]) for key, fact in was.items() if fact is not False):
+            promised = {key: fact for key, fact in was.items() if fact is not None and fact is not False}
+            if now is None or any(escaped(fact) != escaped(now[key]) for key, fact in promised.items()):
                 yield f"{name}: {parameter} was {was}, and is {now}"
         yield from (f"{name} now requires {p}" for p in new if p not in old and new[p]["default"] is None)
 

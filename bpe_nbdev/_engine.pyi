@@ -3,6 +3,7 @@ from typing import Any, TypeAlias
 
 _Text: TypeAlias = str | bytes | bytearray | memoryview
 _Pieces: TypeAlias = tuple[bytes, bytes, bytes]
+_Sections: TypeAlias = tuple[bytes, bytes, bytes, bytes, bytes, bytes, str]
 _Poll: TypeAlias = Callable[[int], object] | None
 
 SOURCE_DIGEST: str
@@ -10,7 +11,7 @@ SOURCE_DIGEST: str
 def load(data: bytes, /) -> object: ...
 def parsed(
     handle_or_file: object, /
-) -> tuple[int, tuple[int, int, int], list[tuple[int, str]], tuple[bytes, bytes, bytes, bytes], bytes, str]: ...
+) -> tuple[int, tuple[int, int, int], list[tuple[int, str]], _Sections]: ...
 def encode(handle: object, text: _Text, allowed: bytes | None, flags: int, /) -> list[int]: ...
 def encode_many(
     handle: object,

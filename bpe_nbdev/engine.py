@@ -63,7 +63,7 @@ _just_read: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
 
 def unpack(source: bytes | object) -> Model:
     """Return the model in a native file, or behind a handle."""
-    switches, roles, steps, arrays, token_data, metadata = _engine.parsed(source)
+    switches, roles, steps, (*arrays, token_data, _, metadata) = _engine.parsed(source)
     byte_ids, offsets, merges, added = (np.frombuffer(array, "<u4") for array in arrays)
     try:
         if not isinstance(json.loads(metadata), dict):
@@ -145,7 +145,7 @@ class Engine:
         """Cut text into pieces with the model's named split."""
         return _engine.split(self.handle, text, use_blocks)
 
-    def find_cut(self, text: Text, start: int, limit: int, for_counting: bool = False) -> int:
+    def find_cut(self, text: bytes | bytearray | memoryview, start: int, limit: int, for_counting: bool = False) -> int:
         """The first place from `start`, and before `limit`, where the bytes can be cut safely; or 0."""
         return _engine.find_cut(self.handle, text, start, limit, for_counting)
 

@@ -1,5 +1,6 @@
 """The main job, from a fresh environment outside the checkout, for each way of installing."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -54,3 +55,10 @@ def test_the_installed_package_runs_the_main_job(kind, sources, environment, tmp
     run(environment / "python", "-c", MAIN_JOB, cwd=tmp_path)
     run(environment / "bpe-nbdev", "export", "tok.bpe", "--format", "c", "-o", "c", cwd=tmp_path)
     assert sorted(path.name for path in (tmp_path / "c").iterdir()) == ["bpe.c", "bpe.h", "main.c", "tokenizer.bpe"]
+
+
+def test_the_binding_has_no_format_that_ties_a_wheel_to_the_python_that_built_it():
+    """Built against 3.13 or later, a format with `#` raises SystemError on 3.11 and 3.12."""
+    source = (ROOT / "bpe_nbdev/csrc/binding.c").read_text("utf-8")
+    formats = re.findall(r'Py(?:_BuildValue|Arg_ParseTuple|Object_CallFunction)\([^"]*"([^"]*)"', source)
+    assert len(formats) > 10 and not [format for format in formats if "#" in format]

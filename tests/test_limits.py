@@ -14,9 +14,10 @@ import regex
 from confinement import capped, memory_in_use
 from generators import NAMED_SPLITS
 
-from bpe_nbdev import CharTokenizer, Corpus, OpTokenizer, PieceCounts, SimpleVocab, TokenDataset, Tokenizer
+from bpe_nbdev import CharTokenizer, Corpus, OpTokenizer, PieceCounts, SimpleVocab, TokenDataset, Tokenizer, _engine
+from bpe_nbdev.engine import Engine
 from bpe_nbdev.layout import pack
-from bpe_nbdev.model import Pattern
+from bpe_nbdev.model import AddedToken, Pattern, build_model
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
 DEEP = "[" * 200_000 + "]" * 200_000
@@ -76,7 +77,7 @@ def test_an_id_past_the_limit(huge, tmp_path):
     refused(Tokenizer.load, tmp_path / "tokenizer.json", json.dumps(file), "15,999,999")
 
 
-@capped()
+@capped(megabytes=64, seconds=30)
 def test_added_tokens_past_the_limits():
     tok = Tokenizer.from_merges([])
     assert tok.with_special_tokens(["x" * 1024]).vocab_size == 257
@@ -85,7 +86,7 @@ def test_added_tokens_past_the_limits():
             tok.with_special_tokens(tokens)
 
 
-@capped()
+@capped(megabytes=64, seconds=30)
 def test_json_that_nests_without_end(tmp_path):
     nested = f'{{"text": {DEEP}}}'
     for name, read in [
@@ -114,7 +115,7 @@ def test_a_record_without_end(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("source", ["a{4000000000}", "((a{2000}){2000}){2000}", "(" * 24 + "a" + "){2}" * 24])
-@capped()
+@capped(megabytes=64, seconds=30)
 def test_a_stored_pattern_that_would_compile_to_gigabytes(source, tmp_path):
     model = replace(Tokenizer.from_merges([]).model, split=(Pattern(source),))
     refused(Tokenizer.load, tmp_path / "bpe", pack(model), "repeat")
@@ -126,7 +127,7 @@ def test_a_stored_pattern_that_would_compile_to_gigabytes(source, tmp_path):
 
 
 @pytest.mark.parametrize("split", NAMED_SPLITS)
-@capped()
+@capped(megabytes=64, seconds=30)
 def test_long_runs_and_text_with_no_safe_cut(split):
     for unit in "a", " ", "\n", "1", " \n", "'", "A", "中", "A\u0301", "ab":
         text = unit * (400_000 // len(unit.encode()))
@@ -156,7 +157,7 @@ def test_thousands_of_special_tokens_with_a_common_prefix(prefix, split):
     assert tok.count(prefix * 100, allowed_special="all", threads=1) == len(prefix) * 100
 
 
-@capped()
+@capped(megabytes=64, seconds=30)
 def test_a_long_run_of_marks_under_nfc():
     tok = Tokenizer(replace(Tokenizer.from_merges([]).model, nfc=True))
     assert tok.decode(tok.encode("x" + "\u0301\u0316" * 200_000)) == "x" + "\u0316" * 200_000 + "\u0301" * 200_000
@@ -178,3 +179,15 @@ def test_memory_is_flat_over_a_million_calls():
 
     settled = resident_after(20_000)
     assert resident_after(500_000) - settled < 1 << 20  # a leak of one small object a call would be 16 MB
+
+
+@capped(megabytes=64, seconds=30)
+def test_the_search_for_added_tokens_can_be_interrupted():
+    """Had the search run to its end, the text's first byte would have failed the call."""
+    engine = Engine.of(build_model([b"=" * 1000 + b">"], [], added=[AddedToken(0)]))
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        _engine.encode_many(engine.handle, (b"=" * 3_000_000,), b"\1", 0, 0.0, 0, interrupt)

@@ -1,7 +1,9 @@
 """One tokenizer gives the same ids in any thread or process, however long it is used."""
 
+import itertools
 import multiprocessing
 import random
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -56,3 +58,23 @@ def test_a_fork_while_the_tokenizer_is_at_work(tok):
         child.start()
         child.join(120)
     assert (child.exitcode, busy.result()) == (0, [len(expected)] * 5)
+
+
+@pytest.mark.parametrize("wrap", [lambda text: text, lambda text: memoryview(text).toreadonly()])
+def test_a_text_that_other_threads_change_is_read_as_it_was_at_one_moment(wrap):
+    tok, done = Tokenizer.from_merges([], split="gpt2"), threading.Event()
+    versions = [b" one two" * 100_000, b" six ten" * 100_000]
+    text = bytearray(versions[0])
+
+    def rewrite():
+        for version in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle(versions)):
+            memoryview(text)[:] = version
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        seen = {bytes(tok.encode(wrap(text))) for _ in range(20)}
+    finally:
+        done.set()
+        writer.join()
+    assert seen <= set(versions)

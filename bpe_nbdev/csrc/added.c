@@ -6,6 +6,7 @@ typedef struct {
     bpe_status (*on_text)(void *context, span text);
     bpe_status (*on_token)(void *context, uint32_t id);
     void *text_context, *token_context;
+    watch *watch;
     byte_list spaced; /* scratch, for a segment with its prefix space */
 } segmenter;
 
@@ -45,6 +46,7 @@ static bpe_status visit_segments(segmenter *s, span text, int pass_number) {
     const added_pass *pass = &t->passes[pass_number];
     const uint8_t *done = text.data, *end = text.data + text.length, *p = done;
     while ((s->allowed ? pass->any : pass->any_ordinary) && (p = next_candidate(pass, p, end))) {
+        TRY(report_work(s->watch, t->longest_added));
         uint32_t id = added_at(t, pass, s->allowed, p, end);
         const uint8_t *start = p;
         p += id == BPE_NO_ID ? 1 : token_of(&t->model, id).length;

@@ -1,6 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/2_engine/22_binding.ipynb cell 1 fence 0
-#define PY_SSIZE_T_CLEAN
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdlib.h>
@@ -83,6 +82,17 @@ static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 // %% nbs/2_engine/22_binding.ipynb cell 3 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
+/* Bytes, or a memoryview of something that is itself read-only. */
+static bool cannot_change(PyObject *text) {
+    if (!PyMemoryView_Check(text)) return PyBytes_Check(text);
+    Py_buffer view;
+    PyObject *owner = PyObject_GetAttrString(text, "obj");
+    bool viewed = owner && PyObject_GetBuffer(owner, &view, PyBUF_FULL_RO) == 0, read_only = viewed && view.readonly;
+    if (viewed) PyBuffer_Release(&view);
+    Py_XDECREF(owner);
+    return read_only;
+}
+
 static bool view_text(PyObject *text, Py_buffer *view) {
     bool is_str = PyUnicode_Check(text);
     if (!is_str && !PyBytes_Check(text) && !PyByteArray_Check(text) && !PyMemoryView_Check(text)) {
@@ -91,8 +101,8 @@ static bool view_text(PyObject *text, Py_buffer *view) {
         Py_XDECREF(name);
         return false;
     }
-    if (!is_str && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
-    if (!is_str) PyErr_Clear(); /* a memoryview with strides, which needs a copy */
+    if (!is_str && cannot_change(text) && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
+    if (!is_str) PyErr_Clear(); /* one with strides needs a copy too */
     PyObject *bytes = is_str ? PyUnicode_AsUTF8String(text) : PyBytes_FromObject(text);
     bool viewed = bytes && PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) == 0;
     Py_XDECREF(bytes); /* the view holds it now */
@@ -193,17 +203,23 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
 }
 
 // %% nbs/2_engine/22_binding.ipynb cell 4 fence 2
+/* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
+static PyObject *bytes_of(span text) { return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length); }
+static PyObject *str_of(span text) { return PyUnicode_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length); }
+
 static PyObject *describe(const model *m) {
-    PyObject *steps = PyList_New(0);
+    PyObject *steps = PyList_New(0), *sections = steps ? PyTuple_New(SECTION_COUNT) : NULL;
+    for (int i = 0; sections && i < SECTION_COUNT; i++) {
+        PyObject *section = i == METADATA ? str_of(m->sections[i]) : bytes_of(m->sections[i]);
+        if (!section || PyTuple_SetItem(sections, i, section) < 0) Py_CLEAR(sections);
+    }
     bool is_pattern;
-    for (span rest = m->sections[SPLIT], text; steps && next_step(&rest, &is_pattern, &text);) {
-        PyObject *step = Py_BuildValue("is#", is_pattern, text.data, (Py_ssize_t)text.length);
-        if (!step || PyList_Append(steps, step) < 0) Py_CLEAR(steps);
+    for (span rest = m->sections[SPLIT], text; sections && next_step(&rest, &is_pattern, &text);) {
+        PyObject *step = Py_BuildValue("iN", is_pattern, str_of(text));
+        if (!step || PyList_Append(steps, step) < 0) Py_CLEAR(sections);
         Py_XDECREF(step);
     }
-#define SECTION(name) m->sections[name].data, (Py_ssize_t)m->sections[name].length
-    return Py_BuildValue("I(III)N(y#y#y#y#)y#s#", m->switches, m->bos_id, m->eos_id, m->pad_id, steps, SECTION(BYTE_IDS),
-                         SECTION(OFFSETS), SECTION(MERGES), SECTION(ADDED), SECTION(TOKEN_DATA), SECTION(METADATA));
+    return Py_BuildValue("I(III)NN", m->switches, m->bos_id, m->eos_id, m->pad_id, steps, sections);
 }
 
 /* The parsed file's switches, three roles, split steps and sections: of a handle, or of bytes, with no tables built. */
@@ -329,7 +345,7 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     for (size_t start = 0; pieces && start < (size_t)text.len;) {
         size_t count = split_batch(h->tokenizer->split, use_blocks && has_avx2(), span_of(&text), start, ends);
         for (size_t i = 0; pieces && i < count; start = ends[i++]) {
-            PyObject *piece = PyBytes_FromStringAndSize((char *)text.buf + start, (Py_ssize_t)(ends[i] - start));
+            PyObject *piece = bytes_of((span){(uint8_t *)text.buf + start, ends[i] - start});
             if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
             Py_XDECREF(piece);
         }
@@ -464,6 +480,7 @@ static PyObject *pieces_of(const counter *c) {
                          PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
 }
 
+// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 1
 static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     PyObject *tuple, *poll;
@@ -504,6 +521,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
+// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 2
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;

@@ -1,7 +1,8 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/2_engine/06_blocks.ipynb cell 3 fence 0
 #define BATCH 256 /* pieces are found about this many at a time */
-#define BATCH_ROOM (BATCH + 80)
+#define BATCH_ROOM (BATCH + 80) /* the last block may overshoot, by six dozen */
+#define BLOCK_READ (64 + 3)     /* a character may begin in a block's last byte */
 
 #if defined(__x86_64__) && defined(__GNUC__) && !defined(BPE_PORTABLE)
 #include <immintrin.h>
@@ -42,7 +43,8 @@ static ALWAYS_INLINE WITH_AVX2 uint64_t having(block b, unsigned bit) {
 
 // %% nbs/2_engine/06_blocks.ipynb cell 3 fence 1
 typedef struct {
-    uint64_t upper, lower, letters, digits, blanks, spaces, others;
+    uint64_t upper, lower, letters, digits, others;
+    uint64_t blanks, spaces; /* the space character alone; all whitespace */
     uint64_t tails; /* a character's bytes after its first */
     uint64_t hard;
 } masks;
@@ -86,7 +88,7 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 1
+// %% nbs/2_engine/06_blocks.ipynb cell 6 fence 0
 /* The runs of `mask` that come straight after a byte of `before`. */
 static inline uint64_t runs_after(uint64_t before, uint64_t mask) { return mask & ~(mask + (mask & before << 1)); }
 
@@ -110,7 +112,7 @@ static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned
     return punctuation | words | groups | run_starts(m.spaces & ~attached) | run_starts(indentation) | last_spaces;
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 2
+// %% nbs/2_engine/06_blocks.ipynb cell 6 fence 1
 static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned most_digits) {
     uint64_t caseless = m->upper & m->lower, capitals = m->upper & ~caseless, marks = caseless & m->others;
     uint64_t in_words = runs_after(m->letters, marks);
@@ -120,7 +122,7 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
     return llama3_starts(*m, newlines, most_digits) | (capitals & (m->lower & ~caseless) << 1);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 5 fence 0
+// %% nbs/2_engine/06_blocks.ipynb cell 7 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
 static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split_rule *rule, size_t *easy) {
     block b = block_at(p);
@@ -139,12 +141,12 @@ static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split
     return *easy < 2 ? 0 : starts & ((UINT64_C(1) << (*easy - 1)) - 1) & ~UINT64_C(1);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 5 fence 1
+// %% nbs/2_engine/06_blocks.ipynb cell 7 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
- * plain splitter must pass before blocks are worth trying again. */
+ * caller must pass before blocks are worth trying again. */
 static WITH_AVX2 size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends, size_t *count) {
     size_t found = *count, resume = start;
-    while (found < BATCH && text.length - start >= 64 + 3) {
+    while (found < BATCH && text.length - start >= BLOCK_READ) {
         size_t easy, *next = ends + found;
         uint64_t cuts = block_cuts(text.data + start, rule, &easy);
         resume = start + easy;
@@ -171,12 +173,12 @@ static size_t split_blocks(const split_rule *rule, span text, size_t start, size
 }
 #endif
 
-// %% nbs/2_engine/06_blocks.ipynb cell 6 fence 0
+// %% nbs/2_engine/06_blocks.ipynb cell 8 fence 0
 /* Write the ends of the next pieces, at least one, to ends[BATCH_ROOM], and return how many. */
 static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
     size_t count = 0, resume = use_blocks && rule->family != UNSPLIT && rule->family != SUPERWORD ? 0 : SIZE_MAX;
     while (count < BATCH && start < text.length) {
-        if (start >= resume && text.length - start >= 64 + 3) {
+        if (start >= resume && text.length - start >= BLOCK_READ) {
             resume = split_blocks(rule, text, start, ends, &count) + 1;
             if (count) start = ends[count - 1];
             if (count >= BATCH) break;

@@ -103,13 +103,13 @@ static bpe_status count_segment(void *context, span text) {
 }
 
 static bpe_status ignore_token(void *context, uint32_t id) {
-    (void)id;
-    return report_work(((counting *)context)->watch, 1);
+    (void)context, (void)id;
+    return BPE_OK;
 }
 
 static bpe_status count_text(counter *c, const bpe_tokenizer *t, watch *w, span text) {
     counting job = {c, t, w};
-    segmenter s = {t, t->added_flags, count_segment, ignore_token, &job, &job, {0}};
+    segmenter s = {t, t->added_flags, count_segment, ignore_token, &job, NULL, w, {0}};
     bpe_status status = visit_segments(&s, text, 0);
     free(s.spaced.items);
     return status;

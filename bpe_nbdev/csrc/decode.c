@@ -1,11 +1,10 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/2_engine/17_decode.ipynb cell 3 fence 0
-/* On BPE_UNKNOWN_ID, *length is the position of that id. */
 static bpe_status measure_ids(const bpe_tokenizer *t, const uint32_t *ids, size_t count, bool skip_special,
                               size_t *length) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!has_token(&t->model, ids[i])) return *length = i, BPE_UNKNOWN_ID;
+        if (!has_token(&t->model, ids[i])) return BPE_UNKNOWN_ID;
         if (skip_special && t->added_flags[ids[i]] & SPECIAL) continue;
         if ((total += token_of(&t->model, ids[i]).length) > SIZE_MAX / 2) return BPE_OVER_LIMIT;
     }

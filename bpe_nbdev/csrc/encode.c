@@ -60,7 +60,7 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
         return BPE_NO_MEMORY;
     }
     e->tokenizer = tokenizer;
-    e->segmenter = (segmenter){tokenizer, NULL, encode_segment, emit_id, e, e, {0}};
+    e->segmenter = (segmenter){tokenizer, NULL, encode_segment, emit_id, e, e, &e->watch, {0}};
     *encoder = e;
     return BPE_OK;
 }

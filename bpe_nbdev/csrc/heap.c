@@ -2,7 +2,7 @@
 // %% nbs/2_engine/07_heap.ipynb cell 2 fence 0
 #define NO_RANK UINT32_MAX
 
-typedef struct { uint32_t born, result; } rule; /* `born` is the rank + 1, so that zeros mean no rule */
+typedef struct { uint32_t born, result; } rule; /* the result is born at the rank + 1; zeros mean no rule */
 typedef struct { uint64_t hash; rule rule; } pair_slot;
 
 typedef struct {

@@ -174,7 +174,6 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
 }
 
 // %% nbs/2_engine/11_load.ipynb cell 4 fence 2
-/* Stops early on a wrong header, so that a model's weights, named by mistake, are not read. */
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
         TRY(byte_list_reserve(contents, 1 << 16));

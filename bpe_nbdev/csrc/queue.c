@@ -36,7 +36,7 @@ static inline span span_in(const unit *u) { return (span){u->bytes, length_of(u-
 // %% nbs/2_engine/15_queue.ipynb cell 5 fence 0
 static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const unit *u) {
     span piece = span_in(u);
-    bool cached = piece.length <= MAX_CACHED_PIECE && !has_missing_byte(e->tokenizer, piece); /* dropping is by request */
+    bool cached = piece.length <= MAX_CACHED_PIECE && !has_missing_byte(e->tokenizer, piece); /* a later call may want the error */
     uint32_t *slot = cached ? find_slot(&e->cache, u->key, u->bytes) : NULL;
     size_t before = e->out.count;
     if (!cached || !*slot) {

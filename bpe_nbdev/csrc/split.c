@@ -60,8 +60,8 @@ static ALWAYS_INLINE const uint8_t *gpt2_end(const uint8_t *p, const uint8_t *en
 /* What Llama 3 and o200k do when no word starts at p. */
 static inline const uint8_t *non_word_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     if (character_at(p, end).bits & NUMBER) return digits_end(p, end, rule->digits);
-    const uint8_t *marks = p + (*p == ' '), *after = skip(marks, end, OTHER);
-    if (after == marks) return whitespace_end(p, end, rule->family);
+    const uint8_t *symbols = p + (*p == ' '), *after = skip(symbols, end, OTHER);
+    if (after == symbols) return whitespace_end(p, end, rule->family);
     while (after < end && (*after == '\r' || *after == '\n' || (*after == '/' && rule->family == O200K))) after++;
     return after;
 }

@@ -26,6 +26,7 @@ typedef struct { uint64_t count; uint32_t size, next; } tally;
 typedef struct { uint32_t position, neighbours[2]; } site; /* a token, with the cells on its left and right */
 DEFINE_LIST(site_list, site)
 
+// %% nbs/2_engine/20_train.ipynb cell 3 fence 1
 typedef struct {
     const bpe_tokenizer *base; /* the tokens that training starts from */
     train_options options;
@@ -99,19 +100,20 @@ static candidate pop_candidate(trainer *t) {
 }
 
 // %% nbs/2_engine/20_train.ipynb cell 5 fence 0
-enum { LEFT, RIGHT };
-
 #define EARLY_IDS 1024
 
 static inline uint64_t *losses_of(const trainer *t, uint32_t left, uint32_t right) {
-    return left < EARLY_IDS && right < EARLY_IDS && left != t->separator && right != t->separator ? &t->losses[left * EARLY_IDS + right] : NULL;
+    bool early = left < EARLY_IDS && right < EARLY_IDS && left != t->separator && right != t->separator;
+    return early ? &t->losses[left * EARLY_IDS + right] : NULL;
 }
 
-/* Each new pair stands where an old one stood, with a part of the merged pair in place of the new token. */
 static inline void note_loss(trainer *t, const candidate *merged, uint32_t token, candidate made) {
     uint64_t *losses = losses_of(t, made.left == token ? merged->right : made.left, made.right == token ? merged->left : made.right);
     if (losses) *losses += made.count;
 }
+
+// %% nbs/2_engine/20_train.ipynb cell 5 fence 1
+enum { LEFT, RIGHT };
 
 static inline void consider(trainer *t, candidate c) {
     if (c.left != t->separator && c.right != t->separator && c.count >= t->floor &&
@@ -356,7 +358,7 @@ static bpe_status list_pairs(trainer *t) {
 }
 
 // %% nbs/2_engine/21_train_start.ipynb cell 1 fence 3
-#define BYTES_A_COUNT 256 /* a guess: the last merge's count is above the text's size over this many for each merge */
+#define BYTES_A_COUNT 256
 #define HIGHEST_FLOOR 8
 
 static bpe_status learn_all(trainer *t, uint64_t text_size) {

@@ -2,6 +2,7 @@
 
 import mmap
 
+import numpy as np
 import pytest
 from confinement import capped
 from test_limits import doubling
@@ -33,8 +34,10 @@ def test_a_text_of_over_four_gibibytes_is_encoded_whole():
     text = mmap.mmap(-1, stretch * count, mmap.MAP_PRIVATE)  # only the pages with a mark take memory
     marks = [1 + number % 255 for number in range(count)]
     text[::stretch] = bytes(marks)
+    frozen = np.frombuffer(text, np.uint8)
+    frozen.flags.writeable = False  # or the engine would copy it
     tok = Tokenizer.from_merges(doubling(7, byte=0))
     zeros = tok.encode(bytes(stretch - 1))
-    rows = Engine.of(tok.model).encode_many([memoryview(text)])[0].reshape(count, -1)  # one call into C, with no cut
+    rows = Engine.of(tok.model).encode_many([memoryview(frozen)])[0].reshape(count, -1)  # one call into C, with no cut
     assert rows[:, 0].tolist() == marks
     assert (rows[:, 1:] == zeros).all()

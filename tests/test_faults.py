@@ -106,7 +106,6 @@ def test_a_signal_at_each_step_leaves_every_file_old_or_new(ending, save, tmp_pa
             if event in ("open", "os.rename", "os.chmod") and ".part" in str(arguments[0]) and next(steps) == step:
                 signal.raise_signal(ending)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         sys.addaudithook(at_each_step)
         save()
 

@@ -287,7 +287,7 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 1 fence 1
+// %% nbs/2_engine/21_train_start.ipynb cell 2 fence 0
 #define FEW_IDS 256
 
 /* `tallies` is a zeroed square, whose last row and column take the separators. Every token is one cell wide. */
@@ -317,7 +317,7 @@ static bpe_status list_pairs_of_few(trainer *t, tally (*tallies)[FEW_IDS + 1]) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 1 fence 2
+// %% nbs/2_engine/21_train_start.ipynb cell 2 fence 1
 /* The start of the token after the one at p, or of the next piece. */
 static inline uint32_t next_start(const trainer *t, uint32_t p) { return p + t->tokens[t->cells[p] & t->separator].width; }
 
@@ -357,7 +357,7 @@ static bpe_status list_pairs(trainer *t) {
     return status;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 1 fence 3
+// %% nbs/2_engine/21_train_start.ipynb cell 3 fence 0
 #define BYTES_A_COUNT 256
 #define HIGHEST_FLOOR 8
 
@@ -382,7 +382,7 @@ static bpe_status measure_pieces(piece_list pieces, uint64_t *size) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 1 fence 4
+// %% nbs/2_engine/21_train_start.ipynb cell 4 fence 0
 static bpe_status allocate(trainer *t, piece_list pieces) {
     uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1;
     if (cells > MAX_CELLS) return BPE_OVER_LIMIT;

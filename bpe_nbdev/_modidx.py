@@ -541,6 +541,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                     'bpe_nbdev/data/shards.py'),
                                        'bpe_nbdev.data.shards._checked_fraction': ( '6_data/shards.html#_checked_fraction',
                                                                                     'bpe_nbdev/data/shards.py'),
+                                       'bpe_nbdev.data.shards._is_output': ('6_data/shards.html#_is_output', 'bpe_nbdev/data/shards.py'),
                                        'bpe_nbdev.data.shards._report': ('6_data/shards.html#_report', 'bpe_nbdev/data/shards.py'),
                                        'bpe_nbdev.data.shards._runs': ('6_data/shards.html#_runs', 'bpe_nbdev/data/shards.py'),
                                        'bpe_nbdev.data.shards._write': ('6_data/shards.html#_write', 'bpe_nbdev/data/shards.py'),

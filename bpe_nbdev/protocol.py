@@ -54,6 +54,6 @@ def end_of_text_id(tokenizer: Any) -> int:
     if eos_id is None:
         raise ValueError(
             "this tokenizer has no end-of-text id to put between documents: give a BPE Tokenizer the special token "
-            "'<|endoftext|>' (--special), or use with_eos() on a SimpleVocab"
+            "'<|endoftext|>' (--special) or an eos_token= (--eos-token), or use with_eos() on a SimpleVocab"
         )
     return int(eos_id)

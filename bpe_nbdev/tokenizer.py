@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from operator import length_hint
+from os.path import splitext
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from .corpus import CorpusLike
 from .corpus.plain import bundled
 from .counts import PieceCounts
 from .engine import Engine, unpack
+from .errors import warn
 from .files import StrPath
 from .formats import hf, hub, tiktoken
 from .jobs import JOB_BYTES, Job
@@ -395,6 +397,8 @@ class Tokenizer(_Research):
 
     def save(self, path: StrPath) -> None:
         """Write the native file, usually named `*.bpe`. An older file is replaced whole or not at all."""
+        if format := {".json": "hf", ".tiktoken": "tiktoken", ".gguf": "gguf", ".pap": "pap"}.get(splitext(path)[1]):
+            warn(f'save writes our own format, whatever the name: for other programs, use export(..., "{format}")')
         formats.write_model(self.model, path, "bpe", overwrite=True)
 
     def export(self, path: StrPath, format: str, *, overwrite: bool = False, embed: bool = False) -> None:

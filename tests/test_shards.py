@@ -47,6 +47,20 @@ def corpus(tmp_path):
     return Corpus(write_json_lines(tmp_path / "stories.jsonl", TEXTS))
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_shards_inside_the_corpus_folder_are_not_taken_for_its_text(corpus, tmp_path, format):
+    first = write_shards(TOK, tmp_path, tmp_path / "out", format=format, shard_tokens=1000)
+    assert first["documents"] == len(TEXTS)
+    assert write_shards(TOK, tmp_path, tmp_path / "out", format=format, shard_tokens=1000) == first
+
+
+def test_an_error_that_names_an_option_says_whose_it_is(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"body": "text"}\n')
+    with pytest.raises(ValueError, match="field=") as caught:
+        write_shards(TOK, tmp_path / "a.jsonl", tmp_path / "out")
+    assert "Corpus(path, ...)" in caught.value.__notes__[0]
+
+
 def read_megatron(path):
     index, data = path.with_suffix(".idx").read_bytes(), path.read_bytes()
     magic, version, code, count, boundaries = struct.unpack_from("<9sQBQQ", index)

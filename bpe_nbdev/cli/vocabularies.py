@@ -95,7 +95,7 @@ def compare(
     threads: Threads = None,
     progress: Progress = None,
 ) -> None:
-    """Measure tokenizers on each CORPUS. Costs are relative to the first."""
+    """Measure tokenizers on each CORPUS. A cost is a multiple of the same tokenizer's on the first CORPUS."""
     tokenizers = {name: load_tokenizer(name) for name in [tokenizer, *(others or [])]}
     comparison = evaluation.compare(tokenizers, corpora, drop_missing=drop_missing, threads=threads, progress=progress)
     if as_json:

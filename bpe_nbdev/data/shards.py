@@ -7,6 +7,7 @@ __all__ = ['SHARD_TOKENS', 'write_shards']
 
 # %% ../../nbs/6_data/01_shards.ipynb #740bdd5f
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -17,7 +18,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from ..corpus import Corpus, CorpusLike, Part, parts, report_skipped, total_size
+from ..corpus import Corpus, CorpusLike, Part, parts, report_skipped, total_size, without
 from .checkpoints import Checkpoints, Place, Progress, remaining, workplace
 from .layouts import layout_for
 from .manifest import MANIFEST, WORK, Manifest, check_same, check_shards, other_text, read_manifest
@@ -39,6 +40,13 @@ def _checked_fraction(fraction: float) -> float:
     if not 0 <= float(fraction) < 1:
         raise ValueError(f"validation_fraction must be at least 0 and below 1, such as 0.01, not {fraction}")
     return float(fraction)
+
+
+def _is_output(folder: Path, file: Path) -> bool:
+    """Whether an earlier run wrote this file. A folder of shards may lie inside the corpus's."""
+    if file.name != MANIFEST and not re.fullmatch(r"(train|val)_\d{6,}\.(bin|idx)", file.name):
+        return False
+    return ((folder / MANIFEST).exists() or (folder / WORK).exists()) and file.parent.samefile(folder)
 
 
 def _runs(
@@ -127,6 +135,7 @@ def write_shards(
         raise ValueError("out_dir is empty: name a folder for the shards")
     folder = Path(out_dir).expanduser().absolute()
     corpus = Corpus(corpus) if isinstance(corpus, os.PathLike) else corpus
+    corpus = without(corpus, partial(_is_output, folder)) if isinstance(corpus, Corpus) else corpus
     encoder = encoder_for(tok, bos, eos, allowed_special)
     layout = layout_for(format, encoder.facts["vocab_size"], shard_tokens)
     settings: Manifest = encoder.facts | {

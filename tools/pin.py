@@ -1,14 +1,24 @@
 """Pin what this release promises: `python tools/pin.py` writes tests/released/VERSION, for later ones to honour.
 
-It holds a small file of each stored format with what it gave, and the public interface. Pins are only ever added:
-a second run adds what is new, and changes nothing that is there.
+It holds a small file of each stored format with what it gave, a pickle of each public class, and the public
+interface. Pins are only ever added: a second run adds what is new, and changes nothing that is there.
+Run it with the lowest NumPy allowed, whose pickles every later one can read.
 """
 
+import ast
+import contextlib
+import importlib
 import inspect
 import json
+import os
+import pickle
+import pkgutil
 import re
-from dataclasses import replace
+import shutil
+import tempfile
+from dataclasses import asdict, replace
 from pathlib import Path
+from unittest import mock
 
 import regex
 import typer
@@ -16,9 +26,12 @@ import typer
 import bpe_nbdev as package
 from bpe_nbdev import cli
 from bpe_nbdev.formats.c import source
+from bpe_nbdev.formats.tiktoken import pattern_of
 from bpe_nbdev.model import SPLIT_NAMES, AddedToken
 
-RELEASED = Path(__file__).resolve().parent.parent / "tests" / "released"
+ROOT = Path(__file__).resolve().parent.parent
+RELEASED = ROOT / "tests" / "released"
+CORPUS = "corpus.jsonl"
 TEXT = "The cat's hat,  the CAT'S 12345 hats!\n\n<s> e\u0301 é 中文 😀 <|endoftext|> a+b=7\r\n"  # never change it
 SPECIAL = ["<s>", "<|endoftext|>"]
 
@@ -39,6 +52,87 @@ def shards(layout):
     return lambda path: package.write_shards(trained(), [TEXT] * 4, path, **options)
 
 
+def shard_the_corpus(release, out):
+    corpus = package.Corpus(release / CORPUS, field="body", errors="replace")
+    options = {"format": "megatron", "shard_tokens": 200, "validation_fraction": 0.2, "allowed_special": "all"}
+    return package.write_shards(package.Tokenizer.load(release / "llama3.bpe"), corpus, out, threads=1, **options)
+
+
+def shard_half_of_the_corpus(path):
+    def rename_or_stop(source, target, rename=os.replace):
+        if Path(target).name == "train_000002.bin":
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    small_parts = mock.patch("bpe_nbdev.corpus.PART_BYTES", 400)
+    with small_parts, mock.patch("os.replace", rename_or_stop), contextlib.suppress(KeyboardInterrupt):
+        shard_the_corpus(path.parent, path)
+
+
+def wiki():
+    return package.WikiDataset("lines.txt", 20, 2, tokenizer="llama3.bpe", shard_dir="wiki")
+
+
+def with_basic_merges():
+    (basic := package.BasicTokenizer()).train(TEXT, 260)
+    return basic
+
+
+def words():
+    return package.SimpleVocab.build([TEXT])
+
+
+def operators():
+    return package.OpTokenizer.build(["a+b=7"])
+
+
+def lists(arrays):
+    return [array.tolist() for array in arrays]
+
+
+def encoded(tokenizer):
+    return tokenizer.encode(TEXT)
+
+
+# For each class, how to make an object in the release's folder, and what to ask of it.
+OBJECTS = {
+    "Tokenizer": (with_every_field, lambda tok: [tok.fingerprint, encoded(tok)]),
+    "Model": (lambda: with_every_field().model, lambda model: encoded(package.Tokenizer(model))),
+    "PlainTokenizer": (lambda: package.reference.PlainTokenizer(with_every_field().model), encoded),
+    "BasicTokenizer": (with_basic_merges, encoded),
+    "Batch": (lambda: trained().encode_batch([TEXT, "a"]), lambda batch: lists(batch.padded())),
+    "Corpus": (lambda: package.Corpus(CORPUS, field="body"), lambda corpus: [list(corpus), corpus.fingerprint()]),
+    "Corpus-part": (lambda: package.Corpus(CORPUS, field="body").parts(400)[1], lambda c: [list(c), c.fingerprint()]),
+    "PieceCounts": (lambda: package.PieceCounts.from_corpus(TEXT), lambda c: package.Tokenizer.train(c, 260).merges),
+    "Dropped": (lambda: package.PieceCounts.from_corpus(TEXT).dropped, list),
+    "TokenDataset": (lambda: package.TokenDataset("bin.shards", 20), lambda data: lists(next(data.batches(2, seed=0)))),
+    "WikiDataset": (wiki, lambda data: asdict(data.stat())),
+    "Batches": (lambda: wiki().tokens_ds(), lambda batches: lists(next(iter(batches)))),
+    "Statistics": (lambda: wiki().stat(), asdict),
+    "TokenizerBundle": (lambda: wiki().tokenizer_bundle(), lambda bundle: bundle.decode([104, bundle.end_of_text])),
+    "SimpleVocab": (words, lambda vocab: vocab.encode(TEXT, 30)),
+    "WordAdapter": (lambda: words().as_protocol(), encoded),
+    "VocabConfig": (package.VocabConfig, asdict),
+    "CharTokenizer": (lambda: package.CharTokenizer.build([TEXT]), encoded),
+    "OpTokenizer": (operators, lambda op: [op.fingerprint, encoded(op)]),
+    "OpAdapter": (lambda: operators().in_mode("definition"), encoded),
+    "OpConfig": (lambda: package.OpConfig(keywords=["mod"]), lambda config: config.symbols),
+    "Report": (lambda: package.crosscheck(trained(), [TEXT]), lambda report: [report.ok, report.engines["c"].status]),
+    "Evaluation": (lambda: package.evaluate(trained(), TEXT), lambda result: [result.tokens, bool(repr(result))]),
+    "Comparison": (lambda: package.compare({"a": trained()}, {"b": TEXT}), lambda result: result.rows()[0]["tokens"]),
+    "TokenView": (lambda: trained().show(TEXT), lambda view: view.text()),
+    "Explanation": (lambda: trained().explain(" hats"), lambda explanation: [explanation.ids, explanation.text()]),
+}
+
+
+def write_pickle(path):
+    """With relative paths, so that the pickle works in any checkout."""
+    with contextlib.chdir(path.parent.parent), mock.patch.object(Path, "absolute", lambda path: path):
+        thing = OBJECTS[path.stem][0]()
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(pickle.dumps(thing))
+
+
 WRITERS = {
     **{f"{split}.bpe": lambda path, split=split: trained(split).save(path) for split in SPLIT_NAMES},
     "every_field.bpe": lambda path: with_every_field().save(path),
@@ -51,12 +145,21 @@ WRITERS = {
     "vocabulary.words": lambda path: package.SimpleVocab.build([TEXT]).save(path),
     "vocabulary.characters": lambda path: package.CharTokenizer.build([TEXT]).save(path),
     "folder.operators": lambda path: package.OpTokenizer.build(["a+b=7"], strict=True).save_pretrained(path),
+    "finished.resumable": lambda path: shard_the_corpus(path.parent, path),
+    "unfinished.resumable": shard_half_of_the_corpus,
+    **{f"pickles/{name}.pickle": write_pickle for name in OBJECTS},
 }
 
 
 def results_of(path):
     """What a stored file gives, as JSON values."""
-    if path.suffix == ".counts":
+    if path.suffix == ".pickle":
+        with contextlib.chdir(path.parent.parent):
+            found = {"answer": OBJECTS[path.stem][1](pickle.loads(path.read_bytes()))}
+    elif path.suffix == ".resumable":
+        with tempfile.TemporaryDirectory() as scratch:
+            found = shard_the_corpus(path.parent, shutil.copytree(path, Path(scratch, "shards")))
+    elif path.suffix == ".counts":
         counts = package.PieceCounts.load(path)
         pieces = [[piece.hex(), count] for piece, count in counts.items()]
         found = {"pieces": pieces, "split": counts.split, "special": counts.special_tokens, "dropped": counts.dropped}
@@ -64,14 +167,14 @@ def results_of(path):
         parts = {part: package.TokenDataset(path, 20, part=part, verify=True) for part in ["train", "validation"]}
         found = {part: [rows.tolist() for rows in data.take(range(len(data)))] for part, data in parts.items()}
     elif path.suffix == ".words":
-        words = package.SimpleVocab.load(path)
-        found = {"fingerprint": words.fingerprint, "ids": words.encode(TEXT, 30)}
+        vocab = package.SimpleVocab.load(path)
+        found = {"fingerprint": vocab.fingerprint, "ids": vocab.encode(TEXT, 30)}
     elif path.suffix == ".characters":
         characters = package.CharTokenizer.load(path)
         found = {"fingerprint": characters.fingerprint, "ids": characters.encode(TEXT)}
     elif path.suffix == ".operators":
-        operators = package.OpTokenizer.from_pretrained(path)
-        found = {"fingerprint": operators.fingerprint, "ids": operators.encode("b+a=7")}
+        op = package.OpTokenizer.from_pretrained(path)
+        found = {"fingerprint": op.fingerprint, "ids": op.encode("b+a=7")}
     else:
         tok = package.Tokenizer.load(path)
         ids = tok.encode(TEXT, allowed_special="all")
@@ -98,7 +201,7 @@ def default_of(value):
 
 
 def python_names(name, thing):
-    yield name, parameters_of(thing) if inspect.isroutine(thing) else {}
+    yield name, parameters_of(thing) if inspect.isroutine(thing) and callable(thing) else {}
     if inspect.ismodule(thing):
         members = thing.__all__
     elif inspect.isclass(thing):
@@ -139,6 +242,48 @@ def interface():
     return dict([*python_names(package.__name__, package), *commands(), *c_declarations()])
 
 
+def returned_objects():
+    """One object of each class that public calls return."""
+    objects = [make() for make, _ in OBJECTS.values()]
+    report = package.crosscheck(trained(), [TEXT])
+    with mock.patch.object(package.Tokenizer, "encode", lambda *_, **__: []):
+        difference = package.crosscheck(trained(), [TEXT]).engines["c"].difference
+    piece = trained().explain("a").pieces[0]
+    inner = [report.engines["c"], difference, trained().show("a").tokens[0], piece, piece.nodes[0]]
+    return [*objects, *inner, trained().stream_decoder(), trained().model.added[0], with_every_field().model.split[0]]
+
+
+def returned_interface(release):
+    """The members of what public calls return, and the one promised function that is not at the top level."""
+    names = dict(python_names("pattern_of", pattern_of))
+    with contextlib.chdir(release):
+        for thing in returned_objects():
+            name = type(thing).__name__
+            names |= {key: facts for key, facts in python_names(name, type(thing)) if key != f"{name}.__init__"}
+            fields = getattr(thing, "__dict__", ())
+            names |= {f"{name}.{field}": {} for field in fields if not field.startswith("_")}
+    return names
+
+
+def module_names():
+    """The public names of every module."""
+    paths = [found.name for found in pkgutil.walk_packages(package.__path__, "bpe_nbdev.") if "._" not in found.name]
+    return {path: sorted(getattr(importlib.import_module(path), "__all__", ())) for path in paths}
+
+
+def imports_of_pages():
+    """What the examples on the site's pages import from the package."""
+    imports = {}
+    for page in (ROOT / "nbs").rglob("*.ipynb"):
+        for cell in json.loads(page.read_bytes())["cells"]:
+            code = "".join(cell["source"])
+            if cell["cell_type"] == "code" and not re.search(r"(?m)^#\| (export|hide)", code):
+                for node in ast.walk(ast.parse(code)):
+                    if isinstance(node, ast.ImportFrom) and node.module.startswith("bpe_nbdev"):
+                        imports |= {f"{node.module}:{alias.name}": {} for alias in node.names}
+    return imports
+
+
 def escaped(fact):
     """`repr` escapes the characters that this Python's Unicode lacks, so all of them are compared as escapes."""
     return fact.encode("ascii", "backslashreplace") if isinstance(fact, str) else fact
@@ -168,8 +313,13 @@ def add_to(path, entries):
 
 if __name__ == "__main__":
     (folder := RELEASED / package.__version__).mkdir(parents=True, exist_ok=True)
+    (folder / CORPUS).write_text("".join(json.dumps({"body": f"{n} {TEXT}"}) + "\n" for n in range(24)), newline="\n")
+    (folder / "lines.txt").write_bytes(TEXT.encode() * 4)
     for file, write in WRITERS.items():
         if not (folder / file).exists():
             write(folder / file)
     add_to(folder / "results.json", {file: results_of(folder / file) for file in WRITERS})
     add_to(folder / "interface.json", interface())
+    add_to(folder / "returned.json", returned_interface(folder))
+    add_to(folder / "modules.json", module_names())
+    add_to(folder / "page_imports.json", imports_of_pages())

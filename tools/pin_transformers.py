@@ -1,0 +1,19 @@
+"""Pin `HFOpTokenizer`, which needs transformers: run this in the environment of `make interop`."""
+
+import pickle
+
+from pin import RELEASED, add_to, operators, package
+
+TEXTS = ["b+a=7", "1"]
+
+
+def results_of(hf):
+    return {"ids": hf(TEXTS, padding=True)["input_ids"], "mode": hf.mode, "text": hf.decode(hf.encode(TEXTS[0]))}
+
+
+if __name__ == "__main__":
+    folder, hf = RELEASED / package.__version__ / "transformers", operators().to_transformers("definition")
+    if not folder.exists():
+        hf.save_pretrained(folder / "saved")
+        (folder / "HFOpTokenizer.pickle").write_bytes(pickle.dumps(hf))
+    add_to(folder / "results.json", results_of(hf))

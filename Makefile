@@ -3,6 +3,7 @@ PYTHON ?= python3
 DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 LOWEST = $(subst >=,==,$(shell grep -oE '[a-z_]+>=[0-9.]+' settings.ini))
+C_FILES = $(filter-out %_table.c,$(wildcard bpe_nbdev/csrc/* tests/*/*.[ch] benchmarks/*.c))
 HEAVY := tensorflow==% transformers==%
 
 .PHONY: demo test suite lint on-python lowest docs bench interop sanitize portability fuzz export engine
@@ -17,6 +18,7 @@ lint: $(DEV)/ready
 	$(IN_DEV) python tools/drift.py
 	$(IN_DEV) ruff check
 	$(IN_DEV) ruff format --check
+	$(IN_DEV) clang-format --dry-run --Werror $(C_FILES)
 	$(IN_DEV) mypy
 
 # The suite on another Python, as in `make on-python PYTHON=python3.14`, in an environment named after that.

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 from bpe_nbdev import reference
-from bpe_nbdev.model import SPLIT_NAMES, AddedToken, build_model
-from bpe_nbdev.reference.splitting import split_steps
+from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, build_model
+from bpe_nbdev.core.splitting import split_steps
 
 NAMED_SPLITS = list(SPLIT_NAMES)
 

@@ -14,7 +14,9 @@ from conftest import ROOT
 
 
 def cells(page, kind):
-    notebook = json.loads((ROOT / "nbs" / f"{page}.ipynb").read_bytes())
+    """The cells of a page, which is named without its numbers, as in `recipes/folder`."""
+    (path,) = (ROOT / "nbs").glob("/".join(f"[0-9][0-9]_{part}" for part in page.split("/")) + ".ipynb")
+    notebook = json.loads(path.read_bytes())
     return [cell for cell in notebook["cells"] if cell["cell_type"] == kind]
 
 

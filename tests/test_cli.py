@@ -136,9 +136,9 @@ def test_signals_reach_into_a_long_encoding(threads):
     """A signal's exception must end the C call early: the byte that would fail it at its end is never reached."""
     import threading
 
+    from bpe_nbdev.core.model import build_model
     from bpe_nbdev.engine import HEAP_ONLY, Engine
-    from bpe_nbdev.model import build_model
-    from bpe_nbdev.parallel import map_in_order
+    from bpe_nbdev.support.parallel import map_in_order
 
     engine, endings = Engine.of(build_model([b"a", b"aa"], [(0, 0, 1)])), []
 

@@ -14,12 +14,12 @@ from generators import NAMED_SPLITS, odd_model, random_text
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer
 from bpe_nbdev.cli import main
+from bpe_nbdev.core.pipeline import count_pieces, model_from_merges
+from bpe_nbdev.core.splitting import split_steps
 from bpe_nbdev.corpus.plain import one_document
-from bpe_nbdev.counting import stretches
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.jobs import jobs
-from bpe_nbdev.reference.pipeline import count_pieces, model_from_merges
-from bpe_nbdev.reference.splitting import split_steps
+from bpe_nbdev.engine.counting import fixed_jobs
+from bpe_nbdev.engine.jobs import jobs
 
 END = "<|endoftext|>"
 
@@ -108,7 +108,7 @@ def test_stretches_do_not_depend_on_blocks(seed):
 
     def cut(size):
         blocks = one_document(text[start : start + size] for start in range(0, len(text), size))
-        return [b"".join(job.texts) for job in stretches(jobs(blocks, engine, size, counting=True), engine, 50)]
+        return [b"".join(job.texts) for job in fixed_jobs(jobs(blocks, engine, size, counting=True), engine, 50)]
 
     assert cut(1 + len(text)) == cut(13) == cut(700)
 
@@ -158,7 +158,7 @@ def test_unsplit_training_is_refused_early(text_file, monkeypatch):
     estimate = f"about {24 * text_file.stat().st_size / 1e6:.1f} MB"
     with pytest.raises(ValueError, match=estimate):
         Tokenizer.train(text_file, 300, split="none", max_memory="1MB")
-    monkeypatch.setattr("bpe_nbdev.memory.machine_memory", lambda: 10**6)
+    monkeypatch.setattr("bpe_nbdev.engine.memory.machine_memory", lambda: 10**6)
     with pytest.raises(ValueError, match=estimate):
         Tokenizer.train(text_file, 300, split="none")
     assert Tokenizer.train(Corpus(text_file, sample_bytes=20_000), 300, split="none").vocab_size == 300

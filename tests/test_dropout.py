@@ -6,8 +6,8 @@ import regex
 from generators import NAMED_SPLITS, odd_model, random_text, trained_model
 
 from bpe_nbdev import Tokenizer, reference
-from bpe_nbdev.reference.dropout import coin_flips, merge_with_dropout, scrambled
-from bpe_nbdev.reference.pipeline import pieces_of
+from bpe_nbdev.core.dropout import coin_flips, merge_with_dropout, scrambled
+from bpe_nbdev.core.pipeline import pieces_of
 
 
 def plain_dropout(model, text, probability, seed):

@@ -23,11 +23,11 @@ from bpe_nbdev import (
     as_tokenizer,
     compare,
     evaluate,
+    evaluation,
     plot_comparison,
     plot_compression,
 )
 from bpe_nbdev.cli import main
-from bpe_nbdev.research import evaluation
 from bpe_nbdev.research.showing import visible
 
 PROSE = list(topics.values())[:20]

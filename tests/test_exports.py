@@ -11,8 +11,8 @@ import tokenizers
 from generators import ADDED, NAMED_SPLITS, odd_model, random_unicode, trained_model, valid_texts
 
 from bpe_nbdev import Tokenizer, crosscheck
-from bpe_nbdev.model import AddedToken, build_model
-from bpe_nbdev.reference.splitting import PATTERNS
+from bpe_nbdev.core.model import AddedToken, build_model
+from bpe_nbdev.core.splitting import PATTERNS
 
 BYTES = [bytes([byte]) for byte in range(256)]
 REWRITTEN = hasattr(tokenizers.Tokenizer, "compile")  # version 1.0, with the limits that the manual gives

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bpe_nbdev.files import replacing, write_files
+from bpe_nbdev.support.files import replacing, write_files
 
 
 def test_a_link_stays_a_link_and_permissions_are_kept(tmp_path):

@@ -1,56 +1,63 @@
-"""Each part of the package imports only from the lines above its own."""
+"""A package imports only from the rows above its own, and no modules import each other in a circle."""
 
 import ast
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 
+import pytest
 from conftest import ROOT
 
 LAYERS = [
-    "errors files display progress signatures unicode_table _engine _modidx",
-    "model protocol parallel",
-    "layout batch",
-    "reference engine corpus lexical",
-    "memory workers",
-    "jobs formats",
-    "counting",
-    "counts",
-    "training encoding",
-    "alignment",
-    "research",
-    "tokenizer",
-    "classic checking data research.evaluation",
-    "research.plots",
+    "support _engine _modidx",
+    "core corpus lexical",
+    "engine",
+    "formats research chat",
+    "tokenizer reference",
+    "classic checking evaluation data",
     "__init__",
-    "cli",
-    "__main__",
+    "cli __main__",
 ]
-LAYER_OF = {part: number for number, line in enumerate(LAYERS) for part in line.split()}
+ROW_OF = {part: number for number, line in enumerate(LAYERS) for part in line.split()}
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "bpe_nbdev").rglob("*.py")
+}
 
 
-def part_of(names):
-    """The part that a module belongs to. One of a folder's modules may have a place of its own."""
-    return next((part for part in (".".join(names[:2]), names[0]) if part in LAYER_OF), None)
-
-
-def imported_parts(path):
+def imported_modules(path, nodes):
     package = ".".join(path.parent.relative_to(ROOT).parts)
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for node in nodes(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            names = [f"{module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for top, *rest in (f"{name}.__init__".split(".") for name in names):
-            if top == "bpe_nbdev":
-                yield part_of(rest) or "__init__"
+            yield from (f"{module}.{a.name}" if f"{module}.{a.name}" in FILES else module for a in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def imports(nodes):
+    return {module: set(imported_modules(path, nodes)) & FILES.keys() for module, path in FILES.items()}
+
+
+def upward(graph):
+    parts = {module: f"{module}.__init__".split(".")[1] for module in FILES}
+    edges = {(parts[module], parts[other]) for module in graph for other in graph[module]} - {("__main__", "cli")}
+    return sorted((part, other) for part, other in edges if part != other and ROW_OF[other] >= ROW_OF[part])
 
 
 def test_imports_follow_the_layers():
-    upward = []
-    for path in (ROOT / "bpe_nbdev").rglob("*.py"):
-        part = part_of(path.relative_to(ROOT / "bpe_nbdev").with_suffix("").parts)
-        assert part, f"give {path.name} a place in LAYERS"
-        upward += [
-            (part, other) for other in imported_parts(path) if other != part and LAYER_OF[other] >= LAYER_OF[part]
-        ]
-    assert upward == []
+    assert upward(imports(ast.walk)) == []
+    assert upward({"bpe_nbdev.core.heap": ["bpe_nbdev.engine"]}) == [("core", "engine")]
+
+
+def test_no_import_goes_in_a_circle():
+    graph = imports(lambda module: module.body)
+    TopologicalSorter(graph).prepare()
+    graph["bpe_nbdev.core.pairs"].add("bpe_nbdev.core.heap")
+    with pytest.raises(CycleError):
+        TopologicalSorter(graph).prepare()
+
+
+def test_the_top_is_small_and_every_module_says_what_it_holds():
+    assert len([path for path in (ROOT / "bpe_nbdev").glob("*.py") if path.stem != "_modidx"]) <= 5
+    texts = {name: path.read_text("utf-8") for name, path in FILES.items() if path.stem != "_modidx"}
+    assert [name for name, text in texts.items() if text and not ast.get_docstring(ast.parse(text)).endswith(".")] == []

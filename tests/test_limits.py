@@ -15,9 +15,9 @@ from confinement import capped, memory_in_use
 from generators import NAMED_SPLITS
 
 from bpe_nbdev import CharTokenizer, Corpus, OpTokenizer, PieceCounts, SimpleVocab, TokenDataset, Tokenizer, _engine
+from bpe_nbdev.core.model import AddedToken, Pattern, build_model
+from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.layout import pack
-from bpe_nbdev.model import AddedToken, Pattern, build_model
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
 DEEP = "[" * 200_000 + "]" * 200_000
@@ -108,7 +108,7 @@ def test_json_that_nests_without_end(tmp_path):
 @pytest.mark.parametrize("name", ["long.jsonl.gz", "long.csv.gz", "long.json.gz"])
 @capped(megabytes=64)
 def test_a_record_without_end(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.records.MAX_RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr("bpe_nbdev.corpus.json_records.MAX_RECORD_BYTES", 1 << 20)
     start = {"long.jsonl.gz": b'{"text": "', "long.csv.gz": b"text\n", "long.json.gz": b'["'}[name]
     archive = gzip.compress(start) + gzip.compress(b"a" * 1_000_000) * 4000
     refused(lambda path: list(Corpus(path)), tmp_path / name, archive, "over the limit")

@@ -16,10 +16,10 @@ from tokenizers import AddedToken, Regex, models, normalizers, processors, train
 from tokenizers import pre_tokenizers as pre
 
 from bpe_nbdev import Tokenizer
+from bpe_nbdev.core.added import normalise
+from bpe_nbdev.core.splitting import PATTERNS
 from bpe_nbdev.formats.gguf_layout import ARRAY, STRING, Value, pack_keys, read_keys
 from bpe_nbdev.formats.ranks import model_from_ranks
-from bpe_nbdev.reference.added import normalise
-from bpe_nbdev.reference.splitting import PATTERNS
 
 TEXTS = [text.replace("\U000323b0", "") for text in valid_texts(0, 150, ["<s>", " <m> ", "word", "e\u0301"])]
 NO_REGEX = pre.ByteLevel(add_prefix_space=False, use_regex=False)

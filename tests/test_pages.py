@@ -13,9 +13,9 @@ from bpe_nbdev import TokenDataset, Tokenizer
 
 def test_the_folder_recipes_command_trains_the_same_tokenizer():
     page = {}
-    exec(code("8_manual/01_folder"), page)
+    exec(code("recipes/folder"), page)
     with page["scratch"] as folder:
-        (shell,) = fences("8_manual/01_folder", "sh")
+        (shell,) = fences("recipes/folder", "sh")
         (saved := page["folder"].with_name("tok.bpe")).unlink()
         run_shell(shell, folder)
         assert Tokenizer.load(saved) == page["tok"]
@@ -24,7 +24,7 @@ def test_the_folder_recipes_command_trains_the_same_tokenizer():
 def test_the_formats_page_converts_a_rank_file(tmp_path):
     tok = Tokenizer.train("the cat, the hat", 262, special_tokens=["<|end|>"])
     tok.export(tmp_path / "ranks.tiktoken", "tiktoken")
-    (shell,) = fences("8_manual/08_formats", "sh")
+    (shell,) = fences("manual/formats", "sh")
     run_shell(shell, tmp_path)
     assert Tokenizer.load(tmp_path / "tok.bpe").vocab == tok.vocab
 
@@ -32,7 +32,7 @@ def test_the_formats_page_converts_a_rank_file(tmp_path):
 def test_the_cluster_recipes_commands(tmp_path):
     (tmp_path / "crawl").mkdir()
     (tmp_path / "crawl" / "cats.txt").write_text("".join(f"Cat {number} sat on the mat.\n" for number in range(500)))
-    (shell,) = fences("8_manual/07_cluster", "sh")
+    (shell,) = fences("recipes/cluster", "sh")
     with socket.create_server(("127.0.0.1", 0)) as free:
         shell = shell.replace("8787", "0").replace("8786", str(free.getsockname()[1]))
     run_shell(shell, tmp_path)
@@ -44,7 +44,7 @@ def test_the_cluster_recipes_commands(tmp_path):
     "pinned", sorted(ROOT.glob("tests/released/*/interface.json")), ids=lambda path: path.parent.name
 )
 def test_the_api_page_has_every_released_name_and_argument(pinned):
-    (cell,) = cells("8_manual/11_api", "code")
+    (cell,) = cells("manual/api", "code")[-1:]
     page = "".join(cell["outputs"][0]["data"]["text/markdown"])
     signatures = dict(re.findall(r"(?s)```python\n([\w.]+)(\(.*?)```", page))
     missing = []

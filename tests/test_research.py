@@ -10,9 +10,9 @@ import pytest
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text
 
 from bpe_nbdev import PieceCounts, Tokenizer, crosscheck
-from bpe_nbdev.model import NO_ID, build_model
-from bpe_nbdev.reference.pairs import count_pairs
-from bpe_nbdev.reference.pipeline import PlainTokenizer, count_pieces
+from bpe_nbdev.core.model import NO_ID, build_model
+from bpe_nbdev.core.pairs import count_pairs
+from bpe_nbdev.core.pipeline import PlainTokenizer, count_pieces
 from bpe_nbdev.research.anatomy import unreachable_ids
 
 PROSE = list(topics.values())[:40]

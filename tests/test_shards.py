@@ -39,7 +39,7 @@ TOK = Tokenizer.train(TEXTS, 300, special_tokens=[END], bos_token="<s>")
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 5000)
-    monkeypatch.setattr("bpe_nbdev.data.runs.JOB_BYTES", 2000)
+    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 2000)
 
 
 @pytest.fixture
@@ -266,7 +266,7 @@ def test_a_real_kill_and_a_second_writer(tmp_path, capsys):
         process.stdin.write(text[:-1000])  # returns once nearly all is read, and the rest never comes
         assert main(command("killed")) == 1
         process.send_signal(signal.SIGKILL)
-    assert "another process is writing" in capsys.readouterr().err
+    assert "another process or thread is writing" in capsys.readouterr().err
     assert list(tmp_path.glob("killed/*.bin"))
     with pytest.raises(ValueError, match="unfinished"):
         TokenDataset(tmp_path / "killed", 8)

@@ -15,7 +15,7 @@ from generators import ADDED, odd_model, random_text
 
 import bpe_nbdev
 from bpe_nbdev import BasicTokenizer, Tokenizer, crosscheck, reference
-from bpe_nbdev.layout import pack
+from bpe_nbdev.core.native_file import pack
 
 
 @pytest.fixture(scope="module")

@@ -9,14 +9,14 @@ import pytest
 import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
-from bpe_nbdev import PieceCounts, Tokenizer, _engine, counting, crosscheck, encoding, reference
+from bpe_nbdev import PieceCounts, Tokenizer, _engine, crosscheck, reference
 from bpe_nbdev.checking.compiled import CompiledTokenizer
+from bpe_nbdev.core.pipeline import count_pieces
+from bpe_nbdev.core.splitting import split_steps
 from bpe_nbdev.corpus import Bundle
-from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces
-from bpe_nbdev.jobs import jobs
-from bpe_nbdev.parallel import map_in_order
-from bpe_nbdev.reference.pipeline import count_pieces
-from bpe_nbdev.reference.splitting import split_steps
+from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces, counting, encoding
+from bpe_nbdev.engine.jobs import jobs
+from bpe_nbdev.support.parallel import map_in_order
 
 CUSTOM = regex.compile(r"[a-z]+| ?\d|(?=!)")
 ALL_SPLITS = [*NAMED_SPLITS, pytest.param(CUSTOM, id="custom")]
@@ -33,7 +33,7 @@ def test_splitters_equal_the_patterns(split):
 
 @pytest.mark.parametrize("split", ["gpt2", "o200k"])
 def test_every_code_point_has_the_same_class_in_both_twins(split):
-    from bpe_nbdev.unicode_table import RUN_STARTS
+    from bpe_nbdev.core.unicode_table import RUN_STARTS
 
     codes = {code for start in RUN_STARTS for code in (max(start - 1, 0), start)} | set(range(0, 0x110000, 97))
     text = "".join(f"a{chr(c)}A{chr(c)}a1{chr(c)}!{chr(c)}\n" for c in sorted(codes)).encode("utf-8", "surrogatepass")
@@ -140,7 +140,7 @@ def test_cutting_a_text_into_jobs_changes_nothing(split, threads):
         tok = Tokenizer(model).with_special_tokens(bos_token="<bos>", eos_token="<eos>")
         engine, allowed = Engine.of(tok.model), rng.choice([(), "all"])
         documents = [b"".join(random_text(rng, 60, ADDED) for _ in range(n)) for n in (20, 0, 1, 20)]
-        choices = encoding.choose(tok.model, allowed, True, True, True)
+        choices = encoding.choose(tok.model, allowed_special=allowed, bos=True, eos=True, drop_missing=True)
 
         work = list(jobs(in_blocks(rng, documents), engine, 8))
         results = map_in_order(lambda job: encoding.encode_job(engine, job, choices)[0], work, threads)  # noqa: B023

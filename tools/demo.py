@@ -13,7 +13,7 @@ from typing import TypeVar
 from bpe_nbdev import Corpus, Tokenizer, crosscheck
 from bpe_nbdev.corpus import bundles
 from bpe_nbdev.corpus.plain import whole_documents
-from bpe_nbdev.display import printable, quoted
+from bpe_nbdev.support.display import printable, quoted
 
 VOCAB_SIZE = 8192
 MOST_BYTES = 200_000_000  # the demo holds its text in memory, so a larger corpus is sampled

@@ -6,16 +6,20 @@ run  nbs/A/B.ipynb ...   regenerate the package, rebuild the engine, and store e
 """
 
 import argparse
+import multiprocessing
+import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jupytext
 import nbformat
+from execnb.shell import CaptureShell
 from generate import generate
 from jupytext.combine import combine_inputs_with_outputs
-from nbclient import NotebookClient
 from tangle import ROOT
 
 KERNEL = {"display_name": "python3", "language": "python", "name": "python3"}
@@ -56,23 +60,41 @@ def save_as_notebook(script: Path) -> Path:
     return path
 
 
-def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
-    cells = [cell for cell in notebook.cells if "#| eval: false" not in cell.source]
-    runnable = nbformat.v4.new_notebook(metadata=notebook.metadata)
-    runnable.cells = cells  # the same objects, so the outputs land in `notebook`
-    NotebookClient(
-        runnable, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": folder}}
-    ).execute()
+def executed(path: Path) -> nbformat.NotebookNode:
+    """The notebook with fresh outputs. A cell that is not evaluated keeps its own."""
+    os.chdir(path.parent)
+    notebook, shell = nbformat.read(path, 4), CaptureShell()
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "#| eval: false" not in cell.source:
+            outputs = shell.run(cell.source)
+            if shell.exc:
+                raise RuntimeError(f"{shell.exc!r} in {path.name}, in the cell:\n{cell.source[:300]}")
+            cell.outputs = nbformat.from_dict([] if cell.source.startswith("#| hide") else outputs)
+    return notebook
+
+
+def refresh(path: Path) -> None:
+    """Store a notebook's fresh outputs."""
+    from nbdev.clean import clean_nb
+
+    clean_nb(notebook := executed(path))
+    nbformat.write(nbformat.v4.to_notebook(notebook), path)
+
+
+def in_processes(work: Callable[[Path], object], paths: list[Path]) -> Iterator[tuple[Path, str]]:
+    """Do the work on each notebook in a new process, and yield what went wrong, if anything did."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["execnb.shell", "nbdev.clean", "nbformat", "jupytext", "numpy"])
+    with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
+        for path, future in [(path, pool.submit(work, path)) for path in paths]:
+            yield path, str(future.exception() or "")
 
 
 def run(paths: list[Path]) -> None:
     generate()
     tool("python", "setup.py", "--quiet", "build_ext", "--inplace")
-    for path in paths:
-        notebook = nbformat.read(path, 4)
-        execute(notebook, path.parent)
-        nbformat.write(notebook, path)
-        tool("nbdev_clean", "--fname", path)
+    if faults := [fault for _, fault in in_processes(refresh, paths) if fault]:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":

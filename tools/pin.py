@@ -25,9 +25,9 @@ import typer
 
 import bpe_nbdev as package
 from bpe_nbdev import cli
+from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken
 from bpe_nbdev.formats.c import source
 from bpe_nbdev.formats.tiktoken import pattern_of
-from bpe_nbdev.model import SPLIT_NAMES, AddedToken
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASED = ROOT / "tests" / "released"

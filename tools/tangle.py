@@ -1,6 +1,8 @@
 """Join the notebooks' C fences into bpe_nbdev/csrc/, or with --back copy edits made there into the notebooks."""
 
 import argparse
+import hashlib
+import json
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -25,11 +27,20 @@ def tangled(root: Path = ROOT) -> dict[str, str]:
     """The text of each C file, as the notebooks have it."""
     pieces = defaultdict(list)
     for path in notebooks(root):
-        for cell_number, cell in enumerate(nbformat.read(path, 4).cells):
-            if cell.cell_type == "markdown":
-                for number, fence in enumerate(FENCE.finditer(cell.source)):
+        for cell_number, cell in enumerate(json.loads(path.read_bytes())["cells"]):
+            if cell["cell_type"] == "markdown":
+                for number, fence in enumerate(FENCE.finditer("".join(cell["source"]))):
                     pieces[fence["file"]].append(f"// %% {label(root, path, cell_number, number)}\n{fence['code']}\n")
     return {name: BANNER + "\n".join(texts) for name, texts in pieces.items()}
+
+
+def check_engine(root: Path = ROOT) -> None:
+    """Fail unless the engine was built from the C that the notebooks now hold. Every chapter with C calls this."""
+    from bpe_nbdev._engine import SOURCE_DIGEST
+
+    sources = {path.name: path.read_text("utf-8") for path in (root / "bpe_nbdev" / "csrc").iterdir()} | tangled(root)
+    digest = hashlib.sha256("".join(sources[name] for name in sorted(sources)).encode()).hexdigest()
+    assert digest == SOURCE_DIGEST, "the engine is older than the C in the notebooks: run `make export engine`"
 
 
 def write_if_changed(path: Path, text: str) -> None:

@@ -75,5 +75,8 @@ def c_table(stand_ins: list[str]) -> str:
 
 def write(root: Path) -> None:
     stand_ins = [stand_in(chr(code)) for code in range(0x110000)]
-    for name, text in {"unicode_table.py": python_table(stand_ins), "csrc/unicode_table.c": c_table(stand_ins)}.items():
+    for name, text in {
+        "core/unicode_table.py": python_table(stand_ins),
+        "csrc/unicode_table.c": c_table(stand_ins),
+    }.items():
         write_if_changed(root / "bpe_nbdev" / name, text)

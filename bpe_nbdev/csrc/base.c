@@ -1,17 +1,22 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/02_base.ipynb cell 6 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 9 fence 0
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define TRY(call) do { bpe_status tried = (call); if (tried != BPE_OK) return tried; } while (0)
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        bpe_status tried = (call);                                                                           \
+        if (tried != BPE_OK) return tried;                                                                   \
+    } while (0)
 
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+#define MAY_BE_UNUSED __attribute__((unused))
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL(times) PRAGMA(GCC unroll times)
 #else
@@ -19,6 +24,7 @@
 #define LIKELY(condition) (condition)
 #define ALWAYS_INLINE inline
 #define NEVER_INLINE
+#define MAY_BE_UNUSED
 #define UNROLL(times)
 #endif
 
@@ -30,7 +36,10 @@
 #define BPE_ALLOCATE_CACHE(size) malloc(size)
 #endif
 
-typedef struct { const uint8_t *data; size_t length; } span;
+typedef struct {
+    const uint8_t *data;
+    size_t length;
+} span;
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -49,7 +58,7 @@ static inline size_t lowest_bit(uint64_t bits) { return bits & 1 ? 0 : 1 + lowes
 static inline size_t highest_bit(uint64_t bits) { return bits == 1 ? 0 : 1 + highest_bit(bits >> 1); }
 #endif
 
-// %% nbs/2_engine/02_base.ipynb cell 7 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 10 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 /* The least number of bits, from 4 up, that can number so many slots. */
@@ -66,9 +75,10 @@ static void *new_table(size_t count, size_t item_size) {
     return table;
 }
 
-// %% nbs/2_engine/02_base.ipynb cell 8 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 11 fence 0
 /* Return the enlarged block, or NULL with the old one intact. */
-static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size) {
+static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra,
+                                  size_t item_size) {
     size_t most = SIZE_MAX / 4 / item_size;
     if (count > most || extra > most) return NULL;
     size_t wanted = count + (extra > count ? extra : count) + 16;
@@ -77,27 +87,30 @@ static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, s
     return items;
 }
 
-#define DEFINE_LIST(name, type)                                                                  \
-    typedef struct { type *items; size_t count, capacity; } name;                                \
-    static inline bpe_status name##_reserve(name *list, size_t extra) {                          \
-        if (LIKELY(extra < list->capacity - list->count)) return BPE_OK;                         \
-        void *items = enlarge(list->items, &list->capacity, list->count, extra, sizeof(type));   \
-        if (items) list->items = items;                                                          \
-        return items ? BPE_OK : BPE_NO_MEMORY;                                                   \
+#define DEFINE_LIST(name, type)                                                                              \
+    typedef struct {                                                                                         \
+        type *items;                                                                                         \
+        size_t count, capacity;                                                                              \
+    } name;                                                                                                  \
+    static inline bpe_status name##_reserve(name *list, size_t extra) {                                      \
+        if (LIKELY(extra < list->capacity - list->count)) return BPE_OK;                                     \
+        void *items = enlarge(list->items, &list->capacity, list->count, extra, sizeof(type));               \
+        if (items) list->items = items;                                                                      \
+        return items ? BPE_OK : BPE_NO_MEMORY;                                                               \
     }
 
 DEFINE_LIST(byte_list, uint8_t)
 DEFINE_LIST(id_list, uint32_t)
 DEFINE_LIST(u64_list, uint64_t)
 
-// %% nbs/2_engine/02_base.ipynb cell 9 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 12 fence 0
 typedef struct {
     bool (*should_stop)(void *context); /* may be NULL */
     void *context;
     size_t work;
-} watch;
+} poller;
 
-static inline bpe_status report_work(watch *w, size_t work) {
+static inline bpe_status report_work(poller *w, size_t work) {
     if (LIKELY((w->work += work) < 1 << 20)) return BPE_OK;
     w->work = 0;
     return w->should_stop && w->should_stop(w->context) ? BPE_INTERRUPTED : BPE_OK;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/22_binding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/23_binding.ipynb cell 1 fence 0
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@ static void advise_table(void *address, size_t size) {
 }
 #define BPE_ADVISE_TABLE advise_table
 
-/* Only an aligned stretch can be a huge page, and the start of the cache is its busiest part. */
+/* Only aligned memory can be a huge page, and the start of the cache is its busiest part. */
 static void *allocate_cache(size_t size) {
     void *memory = size < HUGE_PAGE ? malloc(size) : aligned_alloc(HUGE_PAGE, size);
     if (memory) advise_table(memory, size);
@@ -43,15 +43,17 @@ static PyObject *fail(bpe_status status, const char *detail) {
 }
 
 static PyObject *fail_on_byte(uint8_t byte) {
-    return PyErr_Format(PyExc_ValueError, "the vocabulary has no token for the byte 0x%02x: remove it from the text, "
-                        "or drop such bytes with drop_missing=True (--drop-missing)", byte);
+    return PyErr_Format(PyExc_ValueError,
+                        "the vocabulary has no token for the byte 0x%02x: remove it from the text, "
+                        "or drop such bytes with drop_missing=True (--drop-missing)",
+                        byte);
 }
 
-// %% nbs/2_engine/22_binding.ipynb cell 2 fence 0
+// %% nbs/02_csrc/23_binding.ipynb cell 5 fence 0
 typedef struct {
     PyThreadState *thread;
-    PyObject *poll;          /* called with the number of merges so far; or None */
-    const id_list *merges;   /* or NULL */
+    PyObject *poll;        /* called with the number of merges so far; or None */
+    const id_list *merges; /* or NULL */
     struct timespec polled;
 } unlocked;
 
@@ -70,16 +72,16 @@ static bool poll_python(void *context) {
     return stop;
 }
 
-static watch unlock(unlocked *u, PyObject *poll, const id_list *merges) {
+static poller unlock(unlocked *u, PyObject *poll, const id_list *merges) {
     *u = (unlocked){.poll = poll, .merges = merges};
     timespec_get(&u->polled, TIME_UTC);
     u->thread = PyEval_SaveThread();
-    return (watch){poll_python, u, 0};
+    return (poller){poll_python, u, 0};
 }
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/2_engine/22_binding.ipynb cell 3 fence 0
+// %% nbs/02_csrc/23_binding.ipynb cell 6 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
 /* Bytes, or a memoryview of something that is itself read-only. */
@@ -87,7 +89,8 @@ static bool cannot_change(PyObject *text) {
     if (!PyMemoryView_Check(text)) return PyBytes_Check(text);
     Py_buffer view;
     PyObject *owner = PyObject_GetAttrString(text, "obj");
-    bool viewed = owner && PyObject_GetBuffer(owner, &view, PyBUF_FULL_RO) == 0, read_only = viewed && view.readonly;
+    bool viewed = owner && PyObject_GetBuffer(owner, &view, PyBUF_FULL_RO) == 0,
+         read_only = viewed && view.readonly;
     if (viewed) PyBuffer_Release(&view);
     Py_XDECREF(owner);
     return read_only;
@@ -125,10 +128,12 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
     return views;
 }
 
-// %% nbs/2_engine/22_binding.ipynb cell 4 fence 0
+// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 0
 #define MAX_IDLE 64
 
-typedef struct { uint8_t bytes[COPY_SLACK - 1], length; } short_token; /* a length of 0: not known, or not short */
+typedef struct {
+    uint8_t bytes[COPY_SLACK - 1], length;
+} short_token; /* a length of 0: not known, or not short */
 
 typedef struct {
     bpe_tokenizer *tokenizer;
@@ -147,8 +152,12 @@ static void free_handle(handle *h) {
     free(h);
 }
 
-static void free_handle_capsule(PyObject *capsule) { free_handle(PyCapsule_GetPointer(capsule, "tokenizer")); }
-static int to_handle(PyObject *capsule, handle **h) { return (*h = PyCapsule_GetPointer(capsule, "tokenizer")) != NULL; }
+static void free_handle_capsule(PyObject *capsule) {
+    free_handle(PyCapsule_GetPointer(capsule, "tokenizer"));
+}
+static int to_handle(PyObject *capsule, handle **h) {
+    return (*h = PyCapsule_GetPointer(capsule, "tokenizer")) != NULL;
+}
 
 static bpe_encoder *take_encoder(handle *h, unsigned flags) {
     bpe_encoder *e;
@@ -156,7 +165,7 @@ static bpe_encoder *take_encoder(handle *h, unsigned flags) {
     else if (bpe_encoder_new(h->tokenizer, &e) != BPE_OK) return (bpe_encoder *)PyErr_NoMemory();
     e->flags = flags;
     e->out.count = 0;
-    e->watch = (watch){0};
+    e->poller = (poller){0};
     e->segmenter.on_text = encode_segment;
     e->segmenter.text_context = e;
     return e;
@@ -168,7 +177,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     else bpe_encoder_free(e);
 }
 
-// %% nbs/2_engine/22_binding.ipynb cell 4 fence 1
+// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 1
 /* The context is NULL if the caller holds the lock. */
 static bpe_status finish_under_lock(const bpe_tokenizer *t, void *context) {
     unlocked *u = context;
@@ -202,10 +211,14 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/2_engine/22_binding.ipynb cell 4 fence 2
+// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 2
 /* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
-static PyObject *bytes_of(span text) { return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length); }
-static PyObject *str_of(span text) { return PyUnicode_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length); }
+static PyObject *bytes_of(span text) {
+    return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
+}
+static PyObject *str_of(span text) {
+    return PyUnicode_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
+}
 
 static PyObject *describe(const model *m) {
     PyObject *steps = PyList_New(0), *sections = steps ? PyTuple_New(SECTION_COUNT) : NULL;
@@ -222,26 +235,29 @@ static PyObject *describe(const model *m) {
     return Py_BuildValue("I(III)NN", m->switches, m->bos_id, m->eos_id, m->pad_id, steps, sections);
 }
 
-/* The parsed file's switches, three roles, split steps and sections: of a handle, or of bytes, with no tables built. */
+/* The parsed file's switches, three roles, split steps and sections: of a handle, or of bytes, with no tables
+ * built. */
 static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     handle *h;
     if (!PyBytes_Check(source)) return to_handle(source, &h) ? describe(&h->tokenizer->model) : NULL;
     bpe_tokenizer *t = calloc(1, sizeof *t);
     if (!t) return PyErr_NoMemory();
-    bpe_status status = copy_and_parse(t, (span){(uint8_t *)PyBytes_AsString(source), (size_t)PyBytes_Size(source)});
+    bpe_status status =
+        copy_and_parse(t, (span){(uint8_t *)PyBytes_AsString(source), (size_t)PyBytes_Size(source)});
     PyObject *result = status == BPE_OK ? describe(&t->model) : fail(status, t->model.fault);
     bpe_free(t);
     return result;
 }
 
-// %% nbs/2_engine/23_binding_calls.ipynb cell 1 fence 0
+// %% nbs/02_csrc/24_binding_encoding.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
 static bool to_allowed(const handle *h, PyObject *mask, const uint8_t **allowed) {
     *allowed = NULL;
     if (mask == Py_None) return true;
-    if (PyBytes_Size(mask) == (Py_ssize_t)h->tokenizer->model.vocab_size) *allowed = (uint8_t *)PyBytes_AsString(mask);
+    if (PyBytes_Size(mask) == (Py_ssize_t)h->tokenizer->model.vocab_size)
+        *allowed = (uint8_t *)PyBytes_AsString(mask);
     else PyErr_SetString(PyExc_ValueError, "the mask of allowed tokens must be bytes, one for each id");
     return *allowed;
 }
@@ -258,7 +274,8 @@ static PyObject *list_of_ids(handle *h, id_list ids) {
 
 static PyObject *fail_to_encode(const bpe_encoder *e, bpe_status status) {
     if (status == BPE_MISSING_BYTE) return fail_on_byte(e->missing_byte);
-    return fail(status, status == BPE_OVER_LIMIT ? "4 GiB of text without a safe cut: divide it yourself" : NULL);
+    return fail(status,
+                status == BPE_OVER_LIMIT ? "4 GiB of text without a safe cut: divide it yourself" : NULL);
 }
 
 static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
@@ -268,12 +285,13 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     if (count != 4) return PyErr_Format(PyExc_TypeError, "encode takes a handle, a text, a mask and flags");
     long flags = PyLong_AsLong(args[3]);
     if (flags < 0) return PyErr_Format(PyExc_ValueError, "flags must be a whole number");
-    if (!to_handle(args[0], &h) || !to_allowed(h, args[2], &allowed) || !view_text(args[1], &text)) return NULL;
+    if (!to_handle(args[0], &h) || !to_allowed(h, args[2], &allowed) || !view_text(args[1], &text))
+        return NULL;
     bpe_encoder *e = take_encoder(h, (unsigned)flags);
     PyObject *result = NULL;
     if (e) {
         unlocked u;
-        if (text.len >= WORTH_UNLOCKING) e->watch = unlock(&u, Py_None, NULL);
+        if (text.len >= WORTH_UNLOCKING) e->poller = unlock(&u, Py_None, NULL);
         bpe_status status = encode_text(e, span_of(&text), allowed);
         if (text.len >= WORTH_UNLOCKING) relock(&u);
         result = status == BPE_OK ? list_of_ids(h, e->out) : fail_to_encode(e, status);
@@ -283,7 +301,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/2_engine/23_binding_calls.ipynb cell 2 fence 0
+// %% nbs/02_csrc/24_binding_encoding.ipynb cell 5 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
@@ -298,14 +316,17 @@ static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t cou
         if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text = span_of(&texts[i]);
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
-        TRY(flags & AS_PIECES ? (dropout ? dropout_piece(&d, text) : encode_under(e, &split_rules[0], text))
-            : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text) : encode_text(e, text, allowed));
+        TRY(flags & AS_PIECES     ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
+            : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text)
+                                  : encode_text(e, text, allowed));
         ends[i] = e->out.count;
     }
     return BPE_OK;
 }
 
-static PyObject *copy_out(const void *data, size_t size) { return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size); }
+static PyObject *copy_out(const void *data, size_t size) {
+    return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size);
+}
 
 static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
@@ -316,16 +337,19 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer *texts;
     double dropout;
     unsigned long long seed;
-    if (!PyArg_ParseTuple(args, "O&O!OIdKO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &dropout, &seed, &poll) ||
-        !to_allowed(h, mask, &allowed) || !(texts = view_texts(tuple, &count))) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O!OIdKO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &dropout,
+                          &seed, &poll) ||
+        !to_allowed(h, mask, &allowed) || !(texts = view_texts(tuple, &count)))
+        return NULL;
     uint64_t *ends = new_table(count, sizeof *ends);
     bpe_encoder *e = ends ? take_encoder(h, flags) : (bpe_encoder *)PyErr_NoMemory();
     if (e) {
         unlocked u;
-        e->watch = unlock(&u, poll, NULL);
+        e->poller = unlock(&u, poll, NULL);
         bpe_status status = encode_each(e, texts, count, allowed, dropout, seed, ends);
         relock(&u);
-        result = status == BPE_OK ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count), copy_out(ends, 8 * count))
+        result = status == BPE_OK ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count),
+                                                  copy_out(ends, 8 * count))
                                   : fail_to_encode(e, status);
         return_encoder(h, e);
     }
@@ -334,24 +358,28 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/23_binding_calls.ipynb cell 3 fence 0
+// %% nbs/02_csrc/24_binding_encoding.ipynb cell 6 fence 0
+static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
+    for (size_t i = 0; i < count; start = ends[i++]) {
+        PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
+        bool appended = piece && PyList_Append(list, piece) == 0;
+        Py_XDECREF(piece);
+        if (!appended) return BPE_NO_MEMORY;
+    }
+    return BPE_OK;
+}
+
 static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     Py_buffer text;
     int use_blocks;
     if (!PyArg_ParseTuple(args, "O&y*p", to_handle, &h, &text, &use_blocks)) return NULL;
     PyObject *pieces = PyList_New(0);
-    size_t ends[BATCH_ROOM];
-    for (size_t start = 0; pieces && start < (size_t)text.len;) {
-        size_t count = split_batch(h->tokenizer->split, use_blocks && has_avx2(), span_of(&text), start, ends);
-        for (size_t i = 0; pieces && i < count; start = ends[i++]) {
-            PyObject *piece = bytes_of((span){(uint8_t *)text.buf + start, ends[i] - start});
-            if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
-            Py_XDECREF(piece);
-        }
-    }
+    splitter s = h->tokenizer->splitter;
+    s.use_blocks &= use_blocks;
+    if (pieces && split_text(&s, span_of(&text), list_pieces_of, pieces) != BPE_OK) Py_CLEAR(pieces);
     PyBuffer_Release(&text);
-    return pieces;
+    return pieces ? pieces : PyErr_NoMemory();
 }
 
 static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
@@ -367,12 +395,13 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t from, limit;
     int for_counting;
     if (!PyArg_ParseTuple(args, "O&y*nnp", to_handle, &h, &text, &from, &limit, &for_counting)) return NULL;
-    size_t cut = limit > 0 ? find_cut(h->tokenizer, span_of(&text), (size_t)from, (size_t)limit, for_counting) : 0;
+    size_t cut =
+        limit > 0 ? find_cut(h->tokenizer, span_of(&text), (size_t)from, (size_t)limit, for_counting) : 0;
     PyBuffer_Release(&text);
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/2_engine/24_binding_decoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/25_binding_decoding.ipynb cell 1 fence 0
 #define DECODE_BATCH 512
 
 static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_special, byte_list *text) {
@@ -391,21 +420,23 @@ static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_s
 }
 
 /* On BPE_UNKNOWN_ID, *done is the position of that id. */
-static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bool skip_special, byte_list *text, size_t *done) {
+static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bool skip_special,
+                                byte_list *text, size_t *done) {
     TRY(byte_list_reserve(text, DECODE_BATCH * COPY_SLACK));
     const short_token *known = h->short_tokens;
     const uint32_t vocab_size = h->tokenizer->model.vocab_size;
     for (size_t i = 0; i < count; i++) {
         uint8_t *next = text->items + text->count;
-        for (size_t length; i < count && ids[i] < vocab_size && (length = known[ids[i]].length); i++, next += length)
+        for (size_t length; i < count && ids[i] < vocab_size && (length = known[ids[i]].length);
+             i++, next += length)
             memcpy(next, &known[ids[i]], COPY_SLACK);
         text->count = (size_t)(next - text->items);
-        if (i < count) TRY(append_slowly(h, ids[*done = i], skip_special, text));
+        if (i < count) TRY(append_slowly(h, ids[ *done = i], skip_special, text));
     }
     return BPE_OK;
 }
 
-// %% nbs/2_engine/24_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/02_csrc/25_binding_decoding.ipynb cell 1 fence 1
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
 static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
     for (size_t i = 0; i < count; i++) {
@@ -431,7 +462,8 @@ static PyObject *decode_into(handle *h, PyObject *list, span buffer, bool skip_s
         if (!list) memcpy(ids, buffer.data + 4 * first, 4 * count);
         else if (!read_list(list, first, count, ids)) return NULL;
         bpe_status status = append_tokens(h, ids, count, skip_special, text, &done);
-        if (status != BPE_OK) return status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(first + done) : PyErr_NoMemory();
+        if (status != BPE_OK)
+            return status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(first + done) : PyErr_NoMemory();
     }
     return Py_NewRef(Py_None);
 }
@@ -444,9 +476,11 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *errors;
     Py_buffer view = {0};
     if (!PyArg_ParseTuple(args, "O&Opz", to_handle, &h, &source, &skip_special, &errors) ||
-        (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0)) return NULL;
+        (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0))
+        return NULL;
     byte_list text = {0};
-    PyObject *result = decode_into(h, PyList_Check(source) ? source : NULL, span_of(&view), skip_special, &text);
+    PyObject *result =
+        decode_into(h, PyList_Check(source) ? source : NULL, span_of(&view), skip_special, &text);
     if (result == Py_None) {
         Py_DECREF(result);
         const char *bytes = text.items ? (char *)text.items : "";
@@ -458,7 +492,7 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 0
+// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -468,7 +502,9 @@ static int to_pieces(PyObject *triple, piece_list *pieces) {
     for (size_t i = 0; valid && i < pieces->count; i++)
         valid = pieces->counts[i] && pieces->ends[i] > (i ? pieces->ends[i - 1] : 0) &&
                 pieces->ends[i] <= (uint64_t)PyBytes_Size(data);
-    if (!valid) PyErr_SetString(PyExc_ValueError, "every piece must have at least one byte and a count of at least 1");
+    if (!valid)
+        PyErr_SetString(PyExc_ValueError,
+                        "every piece must have at least one byte and a count of at least 1");
     return valid;
 }
 
@@ -480,19 +516,21 @@ static PyObject *pieces_of(const counter *c) {
                          PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
 }
 
-// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 1
+// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 1
 static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     PyObject *tuple, *poll;
     size_t count;
     Py_buffer *texts;
     if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll) ||
-        !(texts = view_texts(tuple, &count))) return NULL;
+        !(texts = view_texts(tuple, &count)))
+        return NULL;
     counter c = {0};
     unlocked u;
-    watch w = unlock(&u, poll, NULL);
+    poller w = unlock(&u, poll, NULL);
     bpe_status status = BPE_OK;
-    for (size_t i = 0; i < count && status == BPE_OK; i++) status = count_text(&c, h->tokenizer, &w, span_of(&texts[i]));
+    for (size_t i = 0; i < count && status == BPE_OK; i++)
+        status = count_text(&c, h->tokenizer, &w, span_of(&texts[i]));
     relock(&u);
     release_texts(texts, count);
     PyObject *result = status == BPE_OK ? pieces_of(&c) : fail(status, NULL);
@@ -508,7 +546,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
         piece_list pieces;
         if (to_pieces(item, &pieces)) {
             unlocked u;
-            watch w = unlock(&u, Py_None, NULL);
+            poller w = unlock(&u, Py_None, NULL);
             bpe_status status = add_pieces(&c, &w, pieces);
             relock(&u);
             if (status != BPE_OK) fail(status, "a piece's count passes 2**64: scale the counts down");
@@ -521,7 +559,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/2_engine/25_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 2
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;
@@ -529,25 +567,30 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned tie_break, flags;
     PyObject *poll;
     if (!PyArg_ParseTuple(args, "O&O&KIKKKIO", to_handle, &h, to_pieces, &pieces, &merge_count, &tie_break,
-                          &min_frequency, &max_token_bytes, &max_vocab_bytes, &flags, &poll)) return NULL;
+                          &min_frequency, &max_token_bytes, &max_vocab_bytes, &flags, &poll))
+        return NULL;
     if (finish_tokenizer(h->tokenizer) != BPE_OK) return PyErr_NoMemory();
     unlocked u;
-    trainer t = {.base = h->tokenizer, .options = {(size_t)merge_count, (tie_rule)tie_break, min_frequency ? min_frequency : 1,
-                                                   max_token_bytes, max_vocab_bytes, flags}};
-    watch w = unlock(&u, poll, &t.merges);
-    t.watch = &w;
-    if (pieces.count && pieces.ends[pieces.count - 1] > 1 << 20) release_free_memory(); /* what counting left behind */
+    trainer t = {.base = h->tokenizer,
+                 .options = {(size_t)merge_count, (tie_rule)tie_break, min_frequency ? min_frequency : 1,
+                             max_token_bytes, max_vocab_bytes, flags}};
+    poller w = unlock(&u, poll, &t.merges);
+    t.poller = &w;
+    if (pieces.count && pieces.ends[pieces.count - 1] > 1 << 20)
+        release_free_memory(); /* what counting left behind */
     bpe_status status = train(&t, pieces);
     relock(&u);
-    PyObject *result = status == BPE_OK ? Py_BuildValue("Ni", copy_out(t.merges.items, 4 * t.merges.count), t.out_of_bytes)
-                       : status == BPE_MISSING_BYTE ? fail_on_byte(t.missing_byte)
-                       : fail(status, "training takes 2 GiB of distinct pieces, and counts that total under 2**64: "
-                                      "use a split or a sample");
+    PyObject *result =
+        status == BPE_OK ? Py_BuildValue("Ni", copy_out(t.merges.items, 4 * t.merges.count), t.out_of_bytes)
+        : status == BPE_MISSING_BYTE
+            ? fail_on_byte(t.missing_byte)
+            : fail(status, "training takes 2 GiB of distinct pieces, and counts that total under 2**64: "
+                           "use a split or a sample");
     free(t.merges.items);
     return result;
 }
 
-// %% nbs/2_engine/25_binding_training.ipynb cell 2 fence 0
+// %% nbs/02_csrc/26_binding_training.ipynb cell 5 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},
@@ -567,8 +610,10 @@ static PyMethodDef functions[] = {
 #define QUOTED_VALUE(macro) QUOTED(macro)
 
 PyMODINIT_FUNC PyInit__engine(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine", .m_methods = functions};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine",
+                                     .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) < 0)
+        Py_CLEAR(module);
     return module;
 }

@@ -1,6 +1,6 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 0
-#define BATCH 256 /* pieces are found about this many at a time */
+// %% nbs/02_csrc/06_blocks.ipynb cell 6 fence 0
+#define BATCH 256               /* pieces are found about this many at a time */
 #define BATCH_ROOM (BATCH + 80) /* the last block may overshoot, by six dozen */
 #define BLOCK_READ (64 + 3)     /* a character may begin in a block's last byte */
 
@@ -9,11 +9,13 @@
 #define WITH_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
 static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("popcnt");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
 }
 
-typedef struct { __m256i low, high; } block;
+typedef struct {
+    __m256i low, high;
+} block;
 
 static ALWAYS_INLINE WITH_AVX2 block block_at(const uint8_t *p) {
     return (block){_mm256_loadu_si256((const void *)p), _mm256_loadu_si256((const void *)(p + 32))};
@@ -30,7 +32,8 @@ static ALWAYS_INLINE WITH_AVX2 uint64_t equal_to(block b, char byte) {
 
 /* Slide the range to the top of the signed bytes, where one comparison tests both of its ends. */
 static ALWAYS_INLINE WITH_AVX2 uint64_t between(block b, char first, char last) {
-    __m256i slide = _mm256_set1_epi8((char)(127 - last)), below = _mm256_set1_epi8((char)(126 - (last - first)));
+    __m256i slide = _mm256_set1_epi8((char)(127 - last)),
+            below = _mm256_set1_epi8((char)(126 - (last - first)));
     return top_bits(_mm256_cmpgt_epi8(_mm256_add_epi8(b.low, slide), below),
                     _mm256_cmpgt_epi8(_mm256_add_epi8(b.high, slide), below));
 }
@@ -41,17 +44,20 @@ static ALWAYS_INLINE WITH_AVX2 uint64_t having(block b, unsigned bit) {
     return top_bits(_mm256_slli_epi16(b.low, shift), _mm256_slli_epi16(b.high, shift));
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 3 fence 1
+// %% nbs/02_csrc/06_blocks.ipynb cell 6 fence 1
 typedef struct {
     uint64_t upper, lower, letters, digits, others;
     uint64_t blanks, spaces; /* the space character alone; all whitespace */
-    uint64_t tails; /* a character's bytes after its first */
+    uint64_t tails;          /* a character's bytes after its first */
     uint64_t hard;
 } masks;
 
 static ALWAYS_INLINE WITH_AVX2 masks ascii_masks(block b) {
-    masks m = {.upper = between(b, 'A', 'Z'), .lower = between(b, 'a', 'z'), .digits = between(b, '0', '9'),
-               .blanks = equal_to(b, ' '), .hard = having(b, 0x80)};
+    masks m = {.upper = between(b, 'A', 'Z'),
+               .lower = between(b, 'a', 'z'),
+               .digits = between(b, '0', '9'),
+               .blanks = equal_to(b, ' '),
+               .hard = having(b, 0x80)};
     m.letters = m.upper | m.lower;
     m.spaces = m.blanks | between(b, '\t', '\r');
     m.others = ~(m.letters | m.digits | m.spaces | m.hard);
@@ -60,7 +66,8 @@ static ALWAYS_INLINE WITH_AVX2 masks ascii_masks(block b) {
 
 /* Add the letters and punctuation beyond ASCII. The text goes on for three bytes after the block. */
 static ALWAYS_INLINE WITH_AVX2 masks with_wide_characters(masks m, block b, const uint8_t *p) {
-    static const uint32_t on_each_byte[] = {0, 0, 0x0101, 0x010101, 0x01010101}; /* by size; none on an invalid byte */
+    static const uint32_t on_each_byte[] = {0, 0, 0x0101, 0x010101,
+                                            0x01010101}; /* by size; none on an invalid byte */
     uint8_t classes[64 + 3] = {0};
     m.tails = m.hard & ~having(b, 0x40);
     for (uint64_t firsts = m.hard & ~m.tails; firsts; firsts &= firsts - 1) {
@@ -78,7 +85,7 @@ static ALWAYS_INLINE WITH_AVX2 masks with_wide_characters(masks m, block b, cons
     return m;
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 4 fence 0
+// %% nbs/02_csrc/06_blocks.ipynb cell 7 fence 0
 static inline uint64_t run_starts(uint64_t mask) { return mask & ~(mask << 1); }
 
 static inline uint64_t gpt2_starts(masks m, split_family family) {
@@ -88,9 +95,11 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 6 fence 0
+// %% nbs/02_csrc/06_blocks.ipynb cell 9 fence 0
 /* The runs of `mask` that come straight after a byte of `before`. */
-static inline uint64_t runs_after(uint64_t before, uint64_t mask) { return mask & ~(mask + (mask & before << 1)); }
+static inline uint64_t runs_after(uint64_t before, uint64_t mask) {
+    return mask & ~(mask + (mask & before << 1));
+}
 
 static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned most_digits) {
     uint64_t punctuation = run_starts(m.others) & ~(m.blanks << 1);
@@ -109,10 +118,11 @@ static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned
     for (unsigned i = 1; i <= most_digits; i++) long_enough &= m.digits << i;
     for (uint64_t next = groups; (next = next << most_digits & long_enough);) groups |= next;
 
-    return punctuation | words | groups | run_starts(m.spaces & ~attached) | run_starts(indentation) | last_spaces;
+    return punctuation | words | groups | run_starts(m.spaces & ~attached) | run_starts(indentation) |
+           last_spaces;
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 6 fence 1
+// %% nbs/02_csrc/06_blocks.ipynb cell 9 fence 1
 static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned most_digits) {
     uint64_t caseless = m->upper & m->lower, capitals = m->upper & ~caseless, marks = caseless & m->others;
     uint64_t in_words = runs_after(m->letters, marks);
@@ -122,29 +132,35 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
     return llama3_starts(*m, newlines, most_digits) | (capitals & (m->lower & ~caseless) << 1);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 7 fence 0
+// %% nbs/02_csrc/06_blocks.ipynb cell 10 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
 static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split_rule *rule, size_t *easy) {
     block b = block_at(p);
     masks m = ascii_masks(b);
     if (m.hard) m = with_wide_characters(m, b, p);
     m.hard |= equal_to(b, '\'') & m.letters >> 1 & ~(m.blanks << 1);
-    uint64_t starts;
-    if (rule->family == GPT2 || rule->family == SMOLLM) {
-        starts = gpt2_starts(m, rule->family);
-    } else {
-        uint64_t newlines = equal_to(b, '\n') | equal_to(b, '\r');
-        if (rule->family == O200K) m.hard |= equal_to(b, '/') & newlines << 1;
-        starts = rule->family == O200K ? o200k_starts(&m, newlines, rule->digits) : llama3_starts(m, newlines, rule->digits);
+    uint64_t starts = 0, newlines = equal_to(b, '\n') | equal_to(b, '\r');
+    switch (rule->family) {
+    case GPT2:
+    case SMOLLM: starts = gpt2_starts(m, rule->family); break;
+    case LLAMA3:
+    case CL100K: starts = llama3_starts(m, newlines, rule->digits); break;
+    case O200K:
+        m.hard |= equal_to(b, '/') & newlines << 1;
+        starts = o200k_starts(&m, newlines, rule->digits);
+        break;
+    case UNSPLIT:
+    case SUPERWORD: m.hard = 1; break; /* these have no rules for masks */
     }
     *easy = _tzcnt_u64(m.hard);
     return *easy < 2 ? 0 : starts & ((UINT64_C(1) << (*easy - 1)) - 1) & ~UINT64_C(1);
 }
 
-// %% nbs/2_engine/06_blocks.ipynb cell 7 fence 1
+// %% nbs/02_csrc/06_blocks.ipynb cell 10 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
  * caller must pass before blocks are worth trying again. */
-static WITH_AVX2 size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends, size_t *count) {
+static WITH_AVX2 size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
+                                     size_t *count) {
     size_t found = *count, resume = start;
     while (found < BATCH && text.length - start >= BLOCK_READ) {
         size_t easy, *next = ends + found;
@@ -153,7 +169,7 @@ static WITH_AVX2 size_t split_blocks(const split_rule *rule, span text, size_t s
         if (!cuts) break;
         found += (size_t)_mm_popcnt_u64(cuts);
         size_t last = start + highest_bit(cuts);
-        do { /* twelve at a time, whether or not there are so many: fewer branches to guess */
+        do { /* twelve at a time, whether or not there are so many: fewer branches to predict */
             UNROLL(12)
             for (int i = 0; i < 12; i++, cuts &= cuts - 1) *next++ = start + _tzcnt_u64(cuts);
         } while (cuts);
@@ -172,18 +188,3 @@ static size_t split_blocks(const split_rule *rule, span text, size_t start, size
     return start;
 }
 #endif
-
-// %% nbs/2_engine/06_blocks.ipynb cell 8 fence 0
-/* Write the ends of the next pieces, at least one, to ends[BATCH_ROOM], and return how many. */
-static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
-    size_t count = 0, resume = use_blocks && rule->family != UNSPLIT && rule->family != SUPERWORD ? 0 : SIZE_MAX;
-    while (count < BATCH && start < text.length) {
-        if (start >= resume && text.length - start >= BLOCK_READ) {
-            resume = split_blocks(rule, text, start, ends, &count) + 1;
-            if (count) start = ends[count - 1];
-            if (count >= BATCH) break;
-        }
-        ends[count++] = start = (size_t)(piece_end(text.data + start, text.data + text.length, rule) - text.data);
-    }
-    return count;
-}

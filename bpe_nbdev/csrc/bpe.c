@@ -1,11 +1,12 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/02_base.ipynb cell 5 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 8 fence 0
 #include "bpe.h"
 #include "base.c"
 #include "parse.c"
 #include "unicode.c"
 #include "split.c"
 #include "blocks.c"
+#include "splitter.c"
 #include "heap.c"
 #include "scan.c"
 #include "trie.c"

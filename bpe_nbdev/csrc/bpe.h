@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/02_base.ipynb cell 2 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 5 fence 0
 /* A byte-level BPE tokenizer in C11, exported by bpe_nbdev (MIT licence). Compile bpe.c with your program.
  *
  *     bpe_tokenizer *tokenizer;
@@ -36,22 +36,23 @@ typedef enum {
     BPE_OK = 0,
     BPE_BUFFER_TOO_SMALL = 1,
     BPE_NO_MEMORY = 2,
-    BPE_BAD_ARGUMENT = 3,    /* a NULL pointer, or a flag that the function does not take */
-    BPE_CANNOT_READ = 4,     /* errno says why */
+    BPE_BAD_ARGUMENT = 3, /* a NULL pointer, or a flag that the function does not take */
+    BPE_CANNOT_READ = 4,  /* errno says why */
     BPE_NOT_A_TOKENIZER = 5,
     BPE_NEWER_VERSION = 6,
     BPE_TRUNCATED = 7,
-    BPE_CORRUPT = 8,         /* the checksum is wrong */
-    BPE_INCONSISTENT = 9,    /* the checksum is right, but the contents make no tokenizer */
+    BPE_CORRUPT = 8,      /* the checksum is wrong */
+    BPE_INCONSISTENT = 9, /* the checksum is right, but the contents make no tokenizer */
     BPE_OVER_LIMIT = 10,
-    BPE_NEEDS_PYTHON = 11,   /* the file asks for a custom pattern, several split steps or NFC */
+    BPE_NEEDS_PYTHON = 11, /* the file asks for a custom pattern, several split steps or NFC */
     BPE_UNKNOWN_ID = 12,
-    BPE_MISSING_BYTE = 13,   /* the vocabulary has no token for a byte of the text */
-    BPE_NO_SUCH_TOKEN = 14,  /* a BOS, EOS or special token was asked for that the tokenizer lacks */
-    BPE_INTERRUPTED = 15     /* only inside the Python package */
+    BPE_MISSING_BYTE = 13,  /* the vocabulary has no token for a byte of the text */
+    BPE_NO_SUCH_TOKEN = 14, /* a BOS, EOS or special token was asked for that the tokenizer lacks */
+    BPE_INTERRUPTED = 15    /* only inside the Python package */
 } bpe_status;
 
-/* Flags, to be joined with |. By default a special token's spelling is ordinary text, and nothing is added. */
+/* Flags, to be joined with |. By default a special token's spelling is ordinary text, and nothing is added.
+ */
 enum {
     BPE_ALLOW_SPECIAL = 1, /* encoding: turn every special token's spelling into its id */
     BPE_ADD_BOS = 2,       /* encoding: start with the BOS id */
@@ -63,14 +64,14 @@ enum {
 /* A sentence that says what went wrong. It is static: do not free it. */
 const char *bpe_status_text(bpe_status status);
 
-// %% nbs/2_engine/02_base.ipynb cell 3 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 6 fence 0
 /* Load a tokenizer.bpe. On failure *tokenizer is NULL. The data is copied, so you may free it at once. */
 bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer);
 bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokenizer);
 void bpe_free(bpe_tokenizer *tokenizer); /* NULL is allowed */
 
-/* Encode text into ids[capacity], and set *count. A capacity of length + 3 is enough, unless the tokenizer both
- * adds a prefix space and meets added tokens: each of those may bring one more id. */
+/* Encode text into ids[capacity], and set *count. A capacity of length + 3 is enough, unless the tokenizer
+ * both adds a prefix space and meets added tokens: each of those may bring one more id. */
 bpe_status bpe_encode(const bpe_tokenizer *tokenizer, const void *text, size_t length, unsigned flags,
                       uint32_t *ids, size_t capacity, size_t *count);
 
@@ -90,7 +91,7 @@ uint32_t bpe_eos_id(const bpe_tokenizer *tokenizer);
 uint32_t bpe_pad_id(const bpe_tokenizer *tokenizer);
 uint32_t bpe_special_id(const bpe_tokenizer *tokenizer, const void *spelling, size_t length);
 
-// %% nbs/2_engine/02_base.ipynb cell 4 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 7 fence 0
 /* An encoder keeps a cache between calls, which grows with use to about 64 MB. It gives the same ids as
  * bpe_encode, and is much faster over many short texts. Free it before its tokenizer. */
 bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder);

@@ -1,12 +1,16 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/13_cache.ipynb cell 4 fence 0
+// %% nbs/02_csrc/14_cache.ipynb cell 7 fence 0
 #define SHORT_PIECE 15
 
-typedef struct { uint64_t low, high; } piece_key; /* the top byte: a short piece's length, or LONG_KEY */
+typedef struct {
+    uint64_t low, high;
+} piece_key; /* the top byte: a short piece's length, or LONG_KEY */
 #define LONG_KEY (UINT64_C(16) << 56)
 
 static inline bool is_long(piece_key key) { return key.high & LONG_KEY; }
-static inline size_t length_of(piece_key key) { return (size_t)(is_long(key) ? key.high % LONG_KEY : key.high >> 56 & 15); }
+static inline size_t length_of(piece_key key) {
+    return (size_t)(is_long(key) ? key.high % LONG_KEY : key.high >> 56 & 15);
+}
 static inline bool same_key(piece_key a, piece_key b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
 static inline uint64_t key_hash(piece_key key) { return (key.high * GOLDEN + key.low) * GOLDEN; }
 
@@ -32,10 +36,11 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
         return key;
     }
     const uint8_t *mask = ones_then_zeros + 16 - length;
-    return (piece_key){read_u64(p) & read_u64(mask), (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
+    return (piece_key){read_u64(p) & read_u64(mask),
+                       (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
 }
 
-// %% nbs/2_engine/13_cache.ipynb cell 5 fence 0
+// %% nbs/02_csrc/14_cache.ipynb cell 8 fence 0
 #define MAX_CACHED_PIECE 256
 #define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
 
@@ -77,7 +82,7 @@ static inline uint32_t *find_slot(const piece_cache *c, piece_key key, const uin
     return slot;
 }
 
-// %% nbs/2_engine/13_cache.ipynb cell 5 fence 1
+// %% nbs/02_csrc/14_cache.ipynb cell 8 fence 1
 static inline void copy_ids(uint32_t *to, const uint32_t *from, size_t count) {
     for (size_t i = 0; i < count; i += COPIED_IDS) memcpy(to + i, from + i, COPIED_IDS * sizeof *to);
 }
@@ -101,7 +106,7 @@ static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key,
     return BPE_OK;
 }
 
-// %% nbs/2_engine/13_cache.ipynb cell 6 fence 0
+// %% nbs/02_csrc/14_cache.ipynb cell 9 fence 0
 #define MAX_SLOTS (1 << 21)         /* 8 MB */
 #define MAX_RECORD_WORDS (14 << 20) /* 56 MB */
 #define FEW_RECORD_WORDS (1 << 18)
@@ -124,7 +129,7 @@ static bpe_status make_slots(piece_cache *c, size_t least) {
 }
 
 /* Move the records, once, to where they have room for good. */
-static bpe_status settle_records(id_list *records) {
+static bpe_status move_records(id_list *records) {
     uint32_t *items = BPE_ALLOCATE_CACHE(MAX_RECORD_WORDS * sizeof *items);
     if (!items) return BPE_NO_MEMORY;
     memcpy(items, records->items, records->count * sizeof *items);
@@ -136,13 +141,16 @@ static bpe_status settle_records(id_list *records) {
 /* Make room for so many new pieces, with at most half of the slots in use. */
 static inline bpe_status make_room(piece_cache *c, size_t extra) {
     size_t slots = (size_t)(UINT32_MAX >> c->shift) + 1;
-    if (2 * (c->stored + extra) > MAX_SLOTS || c->records.count + (extra + 2) * LONGEST_RECORD > MAX_RECORD_WORDS) {
+    if (2 * (c->stored + extra) > MAX_SLOTS ||
+        c->records.count + (extra + 2) * LONGEST_RECORD > MAX_RECORD_WORDS) {
         memset(c->slots, 0, slots * sizeof *c->slots);
         c->records.count = RECORD_IDS;
         c->stored = 0;
     }
-    if (c->records.count > FEW_RECORD_WORDS && c->records.capacity < MAX_RECORD_WORDS) TRY(settle_records(&c->records));
-    return 2 * (c->stored + extra) <= slots ? BPE_OK : make_slots(c, smaller(4 * (c->stored + extra), MAX_SLOTS));
+    if (c->records.count > FEW_RECORD_WORDS && c->records.capacity < MAX_RECORD_WORDS)
+        TRY(move_records(&c->records));
+    return 2 * (c->stored + extra) <= slots ? BPE_OK
+                                            : make_slots(c, smaller(4 * (c->stored + extra), MAX_SLOTS));
 }
 
 /* Start on a zeroed cache. */

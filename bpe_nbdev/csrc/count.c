@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/19_count.ipynb cell 1 fence 0
+// %% nbs/02_csrc/20_count.ipynb cell 1 fence 0
 typedef struct {
     piece_key key;
     uint64_t count;
@@ -53,14 +53,15 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
     return u64_list_reserve(&c->ends, extra);
 }
 
-// %% nbs/2_engine/19_count.ipynb cell 2 fence 0
+// %% nbs/02_csrc/20_count.ipynb cell 5 fence 0
 static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count) {
     size_t index = home_of(key, c->bits);
     for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
         count_slot *slot = &c->slots[index];
         if (!same_key(slot->key, key)) continue;
         if (piece.length > SHORT_PIECE &&
-            memcmp(piece_at(c->data.items, c->ends.items, slot->index).data, piece.data, piece.length)) continue;
+            memcmp(piece_at(c->data.items, c->ends.items, slot->index).data, piece.data, piece.length))
+            continue;
         return (slot->count += count) < count ? BPE_OVER_LIMIT : BPE_OK;
     }
     TRY(byte_list_reserve(&c->data, piece.length));
@@ -71,7 +72,7 @@ static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key,
 }
 
 /* Add a batch of pieces, once each or, with `counts`, that often. */
-static ALWAYS_INLINE bpe_status add_batch(counter *c, watch *w, span text, size_t start, const size_t *ends,
+static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size_t start, const size_t *ends,
                                           const uint64_t *counts, size_t count) {
     TRY(report_work(w, ends[count - 1] - start));
     TRY(reserve_pieces(c, count));
@@ -89,17 +90,20 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, watch *w, span text, size_
     return BPE_OK;
 }
 
-// %% nbs/2_engine/19_count.ipynb cell 3 fence 0
-typedef struct { counter *counter; const bpe_tokenizer *tokenizer; watch *watch; } counting;
+// %% nbs/02_csrc/20_count.ipynb cell 6 fence 0
+typedef struct {
+    counter *counter;
+    splitter splitter;
+    poller *poller;
+} counting;
+
+static bpe_status count_pieces(void *context, span text, size_t start, const size_t *ends, size_t count) {
+    const counting *job = context;
+    return add_batch(job->counter, job->poller, text, start, ends, NULL, count);
+}
 
 static bpe_status count_segment(void *context, span text) {
-    const counting *job = context;
-    size_t ends[BATCH_ROOM];
-    for (size_t start = 0, count; start < text.length; start = ends[count - 1]) {
-        count = split_batch(job->tokenizer->split, job->tokenizer->use_blocks, text, start, ends);
-        TRY(add_batch(job->counter, job->watch, text, start, ends, NULL, count));
-    }
-    return BPE_OK;
+    return split_text(&((counting *)context)->splitter, text, count_pieces, context);
 }
 
 static bpe_status ignore_token(void *context, uint32_t id) {
@@ -107,21 +111,22 @@ static bpe_status ignore_token(void *context, uint32_t id) {
     return BPE_OK;
 }
 
-static bpe_status count_text(counter *c, const bpe_tokenizer *t, watch *w, span text) {
-    counting job = {c, t, w};
+static bpe_status count_text(counter *c, const bpe_tokenizer *t, poller *w, span text) {
+    counting job = {c, t->splitter, w};
     segmenter s = {t, t->added_flags, count_segment, ignore_token, &job, NULL, w, {0}};
     bpe_status status = visit_segments(&s, text, 0);
     free(s.spaced.items);
     return status;
 }
 
-static bpe_status add_pieces(counter *c, watch *w, piece_list pieces) {
+static bpe_status add_pieces(counter *c, poller *w, piece_list pieces) {
     size_t ends[BATCH];
     for (size_t first = 0; first < pieces.count; first += BATCH) {
         size_t count = smaller(BATCH, pieces.count - first);
         for (size_t i = 0; i < count; i++) ends[i] = (size_t)pieces.ends[first + i];
         span all = {pieces.data, (size_t)pieces.ends[pieces.count - 1]};
-        TRY(add_batch(c, w, all, first ? (size_t)pieces.ends[first - 1] : 0, ends, pieces.counts + first, count));
+        TRY(add_batch(c, w, all, first ? (size_t)pieces.ends[first - 1] : 0, ends, pieces.counts + first,
+                      count));
     }
     return BPE_OK;
 }

@@ -1,14 +1,24 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 0
+// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 0
 static inline bool piece_must_end(split_family family, character before, character after, uint8_t next_byte) {
-    if (family == UNSPLIT) return false;
-    if (family == SUPERWORD) return before.bits & NUMBER && !(after.bits & NUMBER);
-    return before.bits & (LETTER | NUMBER) && after.bits & (SPACE | OTHER) && !(after.bits & UPPER) && next_byte != '\'';
+    switch (family) {
+    case GPT2:
+    case SMOLLM:
+    case LLAMA3:
+    case CL100K:
+    case O200K:
+        return before.bits & (LETTER | NUMBER) && after.bits & (SPACE | OTHER) && !(after.bits & UPPER) &&
+               next_byte != '\'';
+    case SUPERWORD: return before.bits & NUMBER && !(after.bits & NUMBER);
+    case UNSPLIT: break;
+    }
+    return false;
 }
 
-// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 1
-static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character before, character after) {
-    bool before_digit = t->split->family == SUPERWORD && after.bits & NUMBER;
+// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 1
+static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character before,
+                                       character after) {
+    bool before_digit = t->splitter.rule->family == SUPERWORD && after.bits & NUMBER;
     return !t->pairs.crossable[p[-1]][p[0]] && !before_digit && !(before.bits & after.bits & SPACE);
 }
 
@@ -24,18 +34,23 @@ static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t posit
     return 0;
 }
 
-// %% nbs/2_engine/18_cuts.ipynb cell 1 fence 2
+// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 2
 /* The first position from `position`, and before `limit`, that is safe but for added tokens; or 0. */
-static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit, bool for_counting) {
-    const split_family family = t->split->family;
-    const bool by_merges = !for_counting && !(t->model.switches & WHOLE_PIECES) && (family == UNSPLIT || family == SUPERWORD);
+static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit,
+                            bool for_counting) {
+    const split_family family = t->splitter.rule->family;
+    const bool by_merges =
+        !for_counting && !(t->model.switches & WHOLE_PIECES) && (family == UNSPLIT || family == SUPERWORD);
     for (; position < limit; position++) {
         const uint8_t *p = text.data + position;
         if (continues(*p)) continue;
         character before = character_before(text.data, p), after = character_at(p, text.data + text.length);
-        if (!piece_must_end(family, before, after, *p) && !(by_merges && merges_cannot_cross(t, p, before, after))) continue;
+        if (!piece_must_end(family, before, after, *p) &&
+            !(by_merges && merges_cannot_cross(t, p, before, after)))
+            continue;
         if (t->model.switches & PREFIX_SPACE && *p != ' ') continue;
-        if (t->model.switches & NFC && (p[-1] > 127 || *p > ' ')) continue; /* NFC changes nothing across ASCII and a space */
+        if (t->model.switches & NFC && (p[-1] > 127 || *p > ' '))
+            continue; /* NFC changes nothing across ASCII and a space */
         return position;
     }
     return 0;
@@ -43,9 +58,12 @@ static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, 
 
 /* The first position from `from`, and before `limit`, at which the text can be cut; or 0. */
 static size_t find_cut(const bpe_tokenizer *t, span text, size_t from, size_t limit, bool for_counting) {
-    if (t->custom_split || (t->model.switches & NFC && t->passes[1].any) || (for_counting && t->split->family == UNSPLIT)) return 0;
+    if (t->custom_split || (t->model.switches & NFC && t->passes[1].any) ||
+        (for_counting && t->splitter.rule->family == UNSPLIT))
+        return 0;
     limit = smaller(limit, text.length);
-    for (size_t position = from ? from : 1; (position = next_boundary(t, text, position, limit, for_counting));) {
+    for (size_t position = from ? from : 1;
+         (position = next_boundary(t, text, position, limit, for_counting));) {
         size_t token_end = touching_added_end(t, text, position);
         if (!token_end) return position;
         position = token_end + 1; /* the same token touches every position up to there */

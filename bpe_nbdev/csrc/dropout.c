@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/1_algorithm/10_dropout.ipynb cell 9 fence 0
+// %% nbs/01_core/08_dropout.ipynb cell 13 fence 0
 typedef struct {
     bpe_encoder *encoder;
     uint64_t threshold; /* the probability, times 2^53 */
@@ -21,10 +21,10 @@ static inline bool dropped(dropper *d) {
 static bpe_status merge_with_dropout(dropper *d, span piece) {
     bpe_encoder *e = d->encoder;
     heap_scratch *s = &e->scratch;
-    TRY(start_heap(&e->tokenizer->model, &e->tokenizer->pairs, s, &e->watch, piece));
+    TRY(start_heap(&e->tokenizer->model, &e->tokenizer->pairs, s, &e->poller, piece));
     uint64_t *end = s->heap.items + s->heap.capacity, *waiting = end; /* the far end of the heap's own room */
     while (s->heap.count) {
-        TRY(report_work(&e->watch, 1));
+        TRY(report_work(&e->poller, 1));
         uint64_t entry = heap_pop(&s->heap);
         if (is_stale(s, entry)) continue;
         if (dropped(d)) {
@@ -38,7 +38,7 @@ static bpe_status merge_with_dropout(dropper *d, span piece) {
     return BPE_OK;
 }
 
-// %% nbs/1_algorithm/10_dropout.ipynb cell 9 fence 1
+// %% nbs/01_core/08_dropout.ipynb cell 13 fence 1
 #define LONGEST_WORD 64
 
 static bpe_status dropout_piece(dropper *d, span piece) {
@@ -46,19 +46,21 @@ static bpe_status dropout_piece(dropper *d, span piece) {
     if (has_missing_byte(e->tokenizer, piece)) TRY(drop_missing(e, &piece));
     TRY(id_list_reserve(&e->out, piece.length));
     for (size_t start = 0, end = 1; end <= piece.length; end++) {
-        if (end < piece.length &&
-            (piece.length <= LONGEST_WORD || e->tokenizer->pairs.crossable[piece.data[end - 1]][piece.data[end]])) continue;
+        if (end < piece.length && (piece.length <= LONGEST_WORD ||
+                                   e->tokenizer->pairs.crossable[piece.data[end - 1]][piece.data[end]]))
+            continue;
         TRY(merge_with_dropout(d, (span){piece.data + start, end - start}));
         start = end;
     }
     return BPE_OK;
 }
 
-static bpe_status dropout_segment(void *context, span text) {
-    dropper *d = context;
-    for (const uint8_t *p = text.data, *end = p + text.length, *next; p < end; p = next) {
-        next = piece_end(p, end, d->encoder->tokenizer->split);
-        TRY(dropout_piece(d, (span){p, (size_t)(next - p)}));
-    }
+static bpe_status dropout_pieces(void *d, span text, size_t start, const size_t *ends, size_t count) {
+    for (size_t i = 0; i < count; start = ends[i++])
+        TRY(dropout_piece(d, (span){text.data + start, ends[i] - start}));
     return BPE_OK;
+}
+
+static bpe_status dropout_segment(void *d, span text) {
+    return split_text(&((dropper *)d)->encoder->splitter, text, dropout_pieces, d);
 }

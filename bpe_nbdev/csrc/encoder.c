@@ -1,6 +1,6 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/14_encoder.ipynb cell 1 fence 0
-#define HEAP_ONLY (1u << 16) /* a flag for tests: the plain road for every piece */
+// %% nbs/02_csrc/15_encoder.ipynb cell 1 fence 0
+#define HEAP_ONLY (1u << 16) /* a flag for tests: the heap for every piece */
 
 typedef struct queue queue;
 
@@ -10,25 +10,26 @@ struct bpe_encoder {
     unsigned flags;
     uint8_t *allowed; /* by id; NULL until bpe_encoder_allow is called */
     uint8_t missing_byte;
-    watch watch;
+    poller poller;
     segmenter segmenter;
+    splitter splitter;
     piece_cache cache;
     queue *queue;
-    racetrack *track;
-    verdicts *verdicts; /* NULL until the seam search is in use */
-    size_t heaped;      /* bytes that the heap has had before then */
+    lane_set *lanes;
+    seam_cache *seam_cache; /* NULL until the seam search is in use */
+    size_t heaped;          /* bytes that the heap has had before then */
     heap_scratch scratch;
     byte_list kept; /* scratch, for a piece without its missing bytes */
 };
 
-// %% nbs/2_engine/14_encoder.ipynb cell 1 fence 1
+// %% nbs/02_csrc/15_encoder.ipynb cell 1 fence 1
 static bpe_status consider_seams(bpe_encoder *e, size_t length) {
     const bpe_tokenizer *t = e->tokenizer;
     if (t->finish_late) {
         if ((e->heaped += length) < t->model.sections[TOKEN_DATA].length / 4) return BPE_OK;
-        TRY(t->finish_late(t, e->watch.context));
+        TRY(t->finish_late(t, e->poller.context));
     }
-    return (e->verdicts = calloc(1, sizeof *e->verdicts)) ? BPE_OK : BPE_NO_MEMORY;
+    return (e->seam_cache = calloc(1, sizeof *e->seam_cache)) ? BPE_OK : BPE_NO_MEMORY;
 }
 
 /* Append the ids to e->out, which has room for one a byte. There is at least one byte, and each has an id. */
@@ -36,16 +37,19 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
     const bpe_tokenizer *t = e->tokenizer;
     size_t before = e->out.count;
     if (piece.length <= MAX_SCANNED && !(e->flags & HEAP_ONLY)) {
-        merge_in_lanes(&t->model, &t->pairs, e->track, &piece, 1);
-        e->out.count += ids_in_lane(&e->track->lanes[0], e->out.items + before);
+        merge_in_lanes(&t->model, &t->pairs, e->lanes, &piece, 1);
+        e->out.count += ids_in_lane(&e->lanes->lanes[0], e->out.items + before);
     } else if (!(e->flags & HEAP_ONLY)) {
-        if (!e->verdicts) TRY(consider_seams(e, piece.length));
-        if (e->verdicts && t->seams.usable) TRY(merge_by_seams(&t->seams, &t->pairs, e->verdicts, &e->watch, piece, &e->out));
+        if (!e->seam_cache) TRY(consider_seams(e, piece.length));
+        if (e->seam_cache && t->seams.usable)
+            TRY(merge_by_seams(&t->seams, &t->pairs, e->seam_cache, &e->poller, piece, &e->out));
     }
-    return e->out.count > before ? BPE_OK : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->watch, piece, &e->out);
+    return e->out.count > before
+               ? BPE_OK
+               : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->poller, piece, &e->out);
 }
 
-// %% nbs/2_engine/14_encoder.ipynb cell 2 fence 0
+// %% nbs/02_csrc/15_encoder.ipynb cell 5 fence 0
 /* The id that the whole-piece rule gives, where merging would not; or BPE_NO_ID. */
 static inline uint32_t whole_id(const bpe_tokenizer *t, span piece) {
     return t->takes_whole ? find_unmerged(t, piece) : BPE_NO_ID;
@@ -74,7 +78,7 @@ static bpe_status drop_missing(bpe_encoder *e, span *piece) {
 }
 
 /* Append the ids to e->out, without the cache. The whole-piece rule is not for a mere fragment of a piece. */
-static bpe_status encode_afresh(bpe_encoder *e, span piece, bool fragment) {
+static bpe_status encode_uncached(bpe_encoder *e, span piece, bool fragment) {
     TRY(id_list_reserve(&e->out, piece.length + COPIED_IDS));
     uint32_t id = fragment ? BPE_NO_ID : whole_id(e->tokenizer, piece);
     if (id != BPE_NO_ID) {

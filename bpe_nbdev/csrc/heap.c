@@ -1,9 +1,14 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/07_heap.ipynb cell 2 fence 0
+// %% nbs/02_csrc/08_heap.ipynb cell 5 fence 0
 #define NO_RANK UINT32_MAX
 
-typedef struct { uint32_t born, result; } rule; /* the result is born at the rank + 1; zeros mean no rule */
-typedef struct { uint64_t hash; rule rule; } pair_slot;
+typedef struct {
+    uint32_t made_at, result;
+} rule; /* made_at is the rank + 1; zeros mean no rule */
+typedef struct {
+    uint64_t hash;
+    rule rule;
+} pair_slot;
 
 typedef struct {
     pair_slot *slots;
@@ -11,16 +16,21 @@ typedef struct {
     unsigned shift;   /* a hash, shifted down by this, is its first slot */
 } pair_index;
 
-static inline uint64_t pair_hash(uint32_t left, uint32_t right) { return ((uint64_t)left << 32 | right) * GOLDEN; }
+static inline uint64_t pair_hash(uint32_t left, uint32_t right) {
+    return ((uint64_t)left << 32 | right) * GOLDEN;
+}
 
 /* The pair's slot, or the empty one where it would go. */
 static inline pair_slot *find_pair(pair_index index, uint64_t hash) {
     uint64_t at = hash >> index.shift;
-    while (index.slots[at].hash != hash && index.slots[at].rule.born) at = (at + 1) & UINT64_MAX >> index.shift;
+    while (index.slots[at].hash != hash && index.slots[at].rule.made_at)
+        at = (at + 1) & UINT64_MAX >> index.shift;
     return &index.slots[at];
 }
 
-static inline uint64_t *filter_word(pair_index index, uint64_t hash) { return &index.filter[hash >> index.shift >> 3]; }
+static inline uint64_t *filter_word(pair_index index, uint64_t hash) {
+    return &index.filter[hash >> index.shift >> 3];
+}
 
 static inline bool may_merge(pair_index index, uint64_t hash) {
     uint64_t word = *filter_word(index, hash);
@@ -29,21 +39,22 @@ static inline bool may_merge(pair_index index, uint64_t hash) {
 
 static inline uint32_t rank_of(pair_index index, uint32_t left, uint32_t right) {
     uint64_t hash = pair_hash(left, right);
-    return may_merge(index, hash) ? find_pair(index, hash)->rule.born - 1 : NO_RANK;
+    return may_merge(index, hash) ? find_pair(index, hash)->rule.made_at - 1 : NO_RANK;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 2 fence 1
+// %% nbs/02_csrc/08_heap.ipynb cell 5 fence 1
 typedef struct {
     pair_index index;
     rule (*of_bytes)[256];  /* the rule that joins two single bytes */
-    bool (*crossable)[256]; /* whether any merge joins a token that ends in one byte to one that starts with the other */
+    bool (*crossable)[256]; /* whether any merge joins a token that ends in one byte to one that starts with
+                               the other */
 } pair_table;
 
 static bpe_status add_rule(pair_table *t, model *m, uint32_t rank) {
     merge ids = merge_at(m, rank);
     uint64_t hash = pair_hash(ids.left, ids.right);
     pair_slot *slot = find_pair(t->index, hash);
-    if (slot->rule.born) return refuse(m, BPE_INCONSISTENT, "a pair is merged twice");
+    if (slot->rule.made_at) return refuse(m, BPE_INCONSISTENT, "a pair is merged twice");
     *slot = (pair_slot){hash, {rank + 1, ids.result}};
     *filter_word(t->index, hash) |= UINT64_C(1) << (hash >> 32 & 63) | UINT64_C(1) << (hash >> 38 & 63);
     span result = token_of(m, ids.result);
@@ -56,18 +67,20 @@ static bpe_status add_rule(pair_table *t, model *m, uint32_t rank) {
 
 static bpe_status build_pairs(pair_table *t, model *m) {
     size_t slots = (size_t)1 << bits_for((size_t)m->merge_count * 5 / 4 + 1);
-    t->index = (pair_index){new_table(slots, sizeof(pair_slot)), new_table(slots / 8, 8), 64 - bits_for(slots)};
+    t->index =
+        (pair_index){new_table(slots, sizeof(pair_slot)), new_table(slots / 8, 8), 64 - bits_for(slots)};
     t->of_bytes = new_table(256, sizeof *t->of_bytes);
     t->crossable = new_table(256, sizeof *t->crossable);
     if (!t->index.slots || !t->index.filter || !t->of_bytes || !t->crossable) return BPE_NO_MEMORY;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) TRY(add_rule(t, m, rank));
-    for (unsigned byte = 0; byte < 256; byte++) /* if a byte with no id is dropped, its neighbours may merge */
+    for (unsigned byte = 0; byte < 256;
+         byte++) /* if a byte with no id is dropped, its neighbours may merge */
         for (unsigned other = 0; other < 256 && byte_id(m, byte) == BPE_NO_ID; other++)
             t->crossable[byte][other] = t->crossable[other][byte] = true;
     return BPE_OK;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 5 fence 0
+// %% nbs/02_csrc/08_heap.ipynb cell 8 fence 0
 /* The caller has reserved room. */
 static inline void heap_push(u64_list *heap, uint64_t entry) {
     size_t hole = heap->count++;
@@ -88,13 +101,18 @@ static inline uint64_t heap_pop(u64_list *heap) {
     return top;
 }
 
-// %% nbs/2_engine/07_heap.ipynb cell 6 fence 0
+// %% nbs/02_csrc/08_heap.ipynb cell 9 fence 0
 #define MAX_HEAP_PIECE (UINT32_MAX - 2) /* positions have 32 bits */
 
-typedef struct { uint32_t id, rank, before, after; } node;
+typedef struct {
+    uint32_t id, rank, before, after;
+} node;
 DEFINE_LIST(node_list, node)
 
-typedef struct { node_list nodes; u64_list heap; } heap_scratch;
+typedef struct {
+    node_list nodes;
+    u64_list heap;
+} heap_scratch;
 
 static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t position) {
     node *nodes = s->nodes.items, *n = &nodes[position];
@@ -103,7 +121,8 @@ static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t posi
 }
 
 /* Make a node of each byte, and offer each pair. Every byte must have an id. */
-static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scratch *s, watch *w, span piece) {
+static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scratch *s, poller *w,
+                             span piece) {
     if (piece.length > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
     uint32_t length = (uint32_t)piece.length;
     s->heap.count = 0;
@@ -119,7 +138,9 @@ static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scrat
     return BPE_OK;
 }
 
-static inline bool is_stale(const heap_scratch *s, uint64_t entry) { return s->nodes.items[(uint32_t)entry].rank != entry >> 32; }
+static inline bool is_stale(const heap_scratch *s, uint64_t entry) {
+    return s->nodes.items[(uint32_t)entry].rank != entry >> 32;
+}
 
 static inline void merge_entry(const pair_table *pairs, heap_scratch *s, uint64_t entry) {
     uint32_t position = (uint32_t)entry;
@@ -138,8 +159,8 @@ static void collect_ids(const heap_scratch *s, id_list *out) {
     for (uint32_t i = 1; nodes[i].id != BPE_NO_ID; i = nodes[i].after) out->items[out->count++] = nodes[i].id;
 }
 
-static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_scratch *s, watch *w, span piece,
-                                  id_list *out) {
+static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_scratch *s, poller *w,
+                                  span piece, id_list *out) {
     TRY(start_heap(m, pairs, s, w, piece));
     while (s->heap.count) {
         TRY(report_work(w, 1));

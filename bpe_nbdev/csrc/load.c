@@ -1,6 +1,6 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/11_load.ipynb cell 1 fence 0
-#define IS_ADDED 128 /* beside the file's flags, so that an added token's are never 0 */
+// %% nbs/02_csrc/12_load.ipynb cell 1 fence 0
+#define IS_ADDED 128  /* beside the file's flags, so that an added token's are never 0 */
 #define COPY_SLACK 16 /* decoding reads this far past a token's start */
 
 /* Added tokens are looked for in two passes: those without the NORMALIZED flag, and then those with it. */
@@ -14,8 +14,8 @@ typedef struct {
 struct bpe_tokenizer {
     uint8_t *file;
     model model;
-    const split_rule *split;
-    bool custom_split, use_blocks, lacks_bytes;
+    splitter splitter; /* each user takes a copy */
+    bool custom_split, lacks_bytes;
     bool takes_whole; /* the whole-piece rule is in force, and makes a difference */
     pair_table pairs;
     seam_table seams;
@@ -24,27 +24,29 @@ struct bpe_tokenizer {
     size_t longest_added;
     keyword *unmerged; /* sorted: the ordinary tokens that merging may not arrive at */
     size_t unmerged_count;
-    /* NULL, unless the host has put off finish_tokenizer. The context is that of the caller's watch. */
+    /* NULL, unless the host has put off finish_tokenizer. The context is that of the caller's poller. */
     bpe_status (*finish_late)(const bpe_tokenizer *, void *context);
 };
 
 static bpe_status choose_split(bpe_tokenizer *t) {
     span steps = t->model.sections[SPLIT], text;
-    t->split = &split_rules[0];
+    t->splitter.rule = &split_rules[0];
     bool is_pattern;
     for (size_t seen = 0; next_step(&steps, &is_pattern, &text); seen++) {
         const split_rule *named = NULL;
         for (size_t i = 1; i < sizeof split_rules / sizeof *split_rules; i++)
-            if (strlen(split_rules[i].name) == text.length && !memcmp(split_rules[i].name, text.data, text.length))
+            if (strlen(split_rules[i].name) == text.length &&
+                !memcmp(split_rules[i].name, text.data, text.length))
                 named = &split_rules[i];
-        if (!is_pattern && !named) return refuse(&t->model, BPE_NEWER_VERSION, "its split has an unknown name");
+        if (!is_pattern && !named)
+            return refuse(&t->model, BPE_NEWER_VERSION, "its split has an unknown name");
         t->custom_split = is_pattern || seen;
-        t->split = t->custom_split ? &split_rules[0] : named;
+        t->splitter.rule = t->custom_split ? &split_rules[0] : named;
     }
     return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
 }
 
-// %% nbs/2_engine/11_load.ipynb cell 2 fence 0
+// %% nbs/02_csrc/12_load.ipynb cell 5 fence 0
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
@@ -83,14 +85,16 @@ static bpe_status build_added(bpe_tokenizer *t) {
         uint32_t id = word_at(&t->model, ADDED, 2 * i);
         span text = token_of(&t->model, id);
         if (utf8_prefix(text) < text.length || find_added(t, text) != id)
-            return refuse(&t->model, BPE_INCONSISTENT, "an added token is not UTF-8, or has another's spelling");
+            return refuse(&t->model, BPE_INCONSISTENT,
+                          "an added token is not UTF-8, or has another's spelling");
     }
     return BPE_OK;
 }
 
-// %% nbs/2_engine/11_load.ipynb cell 3 fence 0
+// %% nbs/02_csrc/12_load.ipynb cell 6 fence 0
 static int compare_spans(span a, span b) {
-    return a.length != b.length ? (a.length > b.length) - (a.length < b.length) : memcmp(a.data, b.data, a.length);
+    return a.length != b.length ? (a.length > b.length) - (a.length < b.length)
+                                : memcmp(a.data, b.data, a.length);
 }
 
 static int compare_keywords(const void *a, const void *b) {
@@ -106,13 +110,14 @@ static uint32_t find_unmerged(const bpe_tokenizer *t, span text) {
         if (compare_spans(t->unmerged[middle].text, text) < 0) low = middle + 1;
         else high = middle;
     }
-    return low < t->unmerged_count && !compare_spans(t->unmerged[low].text, text) ? t->unmerged[low].id : BPE_NO_ID;
+    return low < t->unmerged_count && !compare_spans(t->unmerged[low].text, text) ? t->unmerged[low].id
+                                                                                  : BPE_NO_ID;
 }
 
 static void list_unmerged(bpe_tokenizer *t, bool all) {
     t->unmerged_count = 0;
     for (uint32_t id = 0; id < t->model.vocab_size; id++)
-        if ((all || t->seams.tokens[id].born == NEVER) && !t->added_flags[id] && has_token(&t->model, id))
+        if ((all || t->seams.tokens[id].made_at == NEVER) && !t->added_flags[id] && has_token(&t->model, id))
             t->unmerged[t->unmerged_count++] = (keyword){token_of(&t->model, id), id};
     qsort(t->unmerged, t->unmerged_count, sizeof *t->unmerged, compare_keywords);
 }
@@ -122,18 +127,28 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     list_unmerged(t, false);
     bool repeats = false;
     for (uint32_t id = 0; id < t->model.vocab_size && t->unmerged_count && !repeats; id++)
-        repeats = t->seams.tokens[id].born != NEVER && find_unmerged(t, token_of(&t->model, id)) != BPE_NO_ID;
+        repeats =
+            t->seams.tokens[id].made_at != NEVER && find_unmerged(t, token_of(&t->model, id)) != BPE_NO_ID;
     if (repeats) list_unmerged(t, true);
     if (t->model.switches & WHOLE_PIECES) t->takes_whole = t->unmerged_count;
     return BPE_OK;
 }
 
-// %% nbs/2_engine/11_load.ipynb cell 4 fence 0
+// %% nbs/02_csrc/12_load.ipynb cell 7 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
-    void *owned[] = {t->file, t->pairs.index.slots, t->pairs.index.filter, t->pairs.of_bytes, t->pairs.crossable,
-                     t->seams.tokens, t->seams.trie.items, t->added_flags, t->passes[0].trie.items,
-                     t->passes[1].trie.items, t->unmerged, t};
+    void *owned[] = {t->file,
+                     t->pairs.index.slots,
+                     t->pairs.index.filter,
+                     t->pairs.of_bytes,
+                     t->pairs.crossable,
+                     t->seams.tokens,
+                     t->seams.trie.items,
+                     t->added_flags,
+                     t->passes[0].trie.items,
+                     t->passes[1].trie.items,
+                     t->unmerged,
+                     t};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
 }
 
@@ -147,13 +162,13 @@ static bpe_status copy_and_parse(bpe_tokenizer *t, span file) {
 
 static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     TRY(copy_and_parse(t, file));
-    t->use_blocks = has_avx2();
+    t->splitter.use_blocks = has_avx2();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
     TRY(build_pairs(&t->pairs, &t->model));
     return build_added(t);
 }
 
-// %% nbs/2_engine/11_load.ipynb cell 4 fence 1
+// %% nbs/02_csrc/12_load.ipynb cell 7 fence 1
 /* May be called again, after a success or a failure. */
 static bpe_status finish_tokenizer(bpe_tokenizer *t) {
     if (t->unmerged) return BPE_OK;
@@ -173,7 +188,7 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     return status;
 }
 
-// %% nbs/2_engine/11_load.ipynb cell 4 fence 2
+// %% nbs/02_csrc/12_load.ipynb cell 7 fence 2
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
         TRY(byte_list_reserve(contents, 1 << 16));

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/3_formats/04_main.ipynb cell 5 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 9 fence 0
 /* An example program for bpe.h. Build it with: gcc -std=c11 -O2 *.c -o tokenize */
 #include <ctype.h>
 #include <errno.h>
@@ -16,10 +16,12 @@
 static const char usage[] =
     "usage: tokenize encode TOKENIZER [FILE] [--allow-special] [--bos] [--eos] [--drop-missing] [--framed]\n"
     "       tokenize decode TOKENIZER [FILE] [--skip-special] [--framed]\n"
-    "encode turns exact bytes into ids, separated by spaces, and decode does the reverse. FILE is stdin by default.\n"
-    "--framed takes many texts: each is its length in bytes, a newline and those bytes, and has one line of ids.\n";
+    "encode turns exact bytes into ids, separated by spaces, and decode does the reverse. FILE is stdin by "
+    "default.\n"
+    "--framed takes many texts: each is its length in bytes, a newline and those bytes, and has one line of "
+    "ids.\n";
 
-// %% nbs/3_formats/04_main.ipynb cell 6 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 10 fence 0
 static _Noreturn void die(const char *cause) {
     fprintf(stderr, "error: %s\n", cause);
     exit(1);
@@ -35,7 +37,7 @@ static void *resized(void *block, size_t count, size_t item_size) {
     return block;
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 8 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 12 fence 0
 static char *read_all(FILE *input, size_t *length) {
     char *data = NULL;
     *length = 0;
@@ -47,7 +49,7 @@ static char *read_all(FILE *input, size_t *length) {
     return data;
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 9 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 13 fence 0
 static void print_ids(const uint32_t *ids, size_t count) {
     char line[4096], *next = line; /* printf would take several times longer than the encoding */
     for (size_t i = 0; i < count; i++) {
@@ -68,7 +70,7 @@ static void print_ids(const uint32_t *ids, size_t count) {
     fwrite(line, 1, (size_t)(next - line), stdout);
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 10 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 14 fence 0
 static void encode(bpe_encoder *encoder, const char *text, size_t length, unsigned flags) {
     size_t count = length;
     uint32_t *ids = NULL;
@@ -82,7 +84,7 @@ static void encode(bpe_encoder *encoder, const char *text, size_t length, unsign
     free(ids);
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 11 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 15 fence 0
 /* Read the decimal number at *p, which must end at whitespace or the end. */
 static size_t read_number(const char **p, const char *end, size_t most, const char *complaint) {
     size_t number = 0;
@@ -96,14 +98,17 @@ static size_t read_number(const char **p, const char *end, size_t most, const ch
     return number;
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 12 fence 0
-static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+// %% nbs/04_formats/03_main.ipynb cell 16 fence 0
+static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags,
+                   bool framed) {
     uint32_t *ids = resized(NULL, (size_t)(end - p) / 2 + 1, sizeof *ids);
     size_t count = 0, length = 0;
     if (end - p >= 3 && !memcmp(p, "\xEF\xBB\xBF", 3)) p += 3; /* an editor's byte-order mark */
     while (p < end) {
         if (isspace((unsigned char)*p)) p++;
-        else ids[count++] = (uint32_t)read_number(&p, end, UINT32_MAX, "the input must be ids, separated by spaces");
+        else
+            ids[count++] =
+                (uint32_t)read_number(&p, end, UINT32_MAX, "the input must be ids, separated by spaces");
     }
     char *text = NULL;
     bpe_status status;
@@ -118,8 +123,9 @@ static void decode(const bpe_tokenizer *tokenizer, const char *p, const char *en
     free(ids);
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 13 fence 0
-static void encode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+// %% nbs/04_formats/03_main.ipynb cell 17 fence 0
+static void encode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags,
+                       bool framed) {
     const char *complaint = "a frame must be a length, a newline and that many bytes";
     bpe_encoder *encoder;
     check(bpe_encoder_new(tokenizer, &encoder));
@@ -133,15 +139,17 @@ static void encode_all(const bpe_tokenizer *tokenizer, const char *p, const char
     bpe_encoder_free(encoder);
 }
 
-static void decode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags, bool framed) {
+static void decode_all(const bpe_tokenizer *tokenizer, const char *p, const char *end, unsigned flags,
+                       bool framed) {
     while (p < end) {
-        const char *newline = framed ? memchr(p, '\n', (size_t)(end - p)) : NULL, *next = newline ? newline + 1 : end;
+        const char *newline = framed ? memchr(p, '\n', (size_t)(end - p)) : NULL,
+                   *next = newline ? newline + 1 : end;
         decode(tokenizer, p, next, flags, framed);
         p = next;
     }
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 15 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 19 fence 0
 static unsigned flag_named(const char *name, bool encoding) {
     if (!encoding) return strcmp(name, "--skip-special") ? 0 : BPE_SKIP_SPECIAL;
     if (!strcmp(name, "--allow-special")) return BPE_ALLOW_SPECIAL;
@@ -173,7 +181,7 @@ static command read_command(int argc, char **argv) {
     return c;
 }
 
-// %% nbs/3_formats/04_main.ipynb cell 16 fence 0
+// %% nbs/04_formats/03_main.ipynb cell 20 fence 0
 int main(int argc, char **argv) {
     command c = read_command(argc, argv);
 #ifdef _WIN32

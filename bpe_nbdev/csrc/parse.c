@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/03_parse.ipynb cell 1 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 1 fence 0
 #define FORMAT_VERSION 1
 #define HEADER_SIZE 60
 #define MAX_IDS 16000000 /* ids and ranks fit in 24 bits */
@@ -20,7 +20,9 @@ typedef struct {
     const char *fault; /* what is wrong, in more detail than the status */
 } model;
 
-typedef struct { uint32_t left, right, result; } merge;
+typedef struct {
+    uint32_t left, right, result;
+} merge;
 
 static inline uint32_t word_at(const model *m, int section, size_t index) {
     return read_u32(m->sections[section].data + 4 * index);
@@ -32,19 +34,22 @@ static inline span token_of(const model *m, uint32_t id) {
 }
 
 static inline merge merge_at(const model *m, size_t rank) {
-    return (merge){word_at(m, MERGES, 3 * rank), word_at(m, MERGES, 3 * rank + 1), word_at(m, MERGES, 3 * rank + 2)};
+    return (merge){word_at(m, MERGES, 3 * rank), word_at(m, MERGES, 3 * rank + 1),
+                   word_at(m, MERGES, 3 * rank + 2)};
 }
 
 static inline uint32_t byte_id(const model *m, size_t byte) { return word_at(m, BYTE_IDS, byte); }
 
-static inline bool has_token(const model *m, uint32_t id) { return id < m->vocab_size && token_of(m, id).length; }
+static inline bool has_token(const model *m, uint32_t id) {
+    return id < m->vocab_size && token_of(m, id).length;
+}
 
 static bpe_status refuse(model *m, bpe_status status, const char *fault) {
     m->fault = fault;
     return status;
 }
 
-// %% nbs/2_engine/03_parse.ipynb cell 2 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 5 fence 0
 static uint32_t checksum(const uint8_t *data, size_t length) {
     uint32_t tables[8][256], crc;
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -56,8 +61,9 @@ static uint32_t checksum(const uint8_t *data, size_t length) {
     }
     for (crc = UINT32_MAX; length >= 8; data += 8, length -= 8) {
         uint64_t w = read_u64(data) ^ crc;
-        crc = tables[7][w & 255] ^ tables[6][w >> 8 & 255] ^ tables[5][w >> 16 & 255] ^ tables[4][w >> 24 & 255] ^
-              tables[3][w >> 32 & 255] ^ tables[2][w >> 40 & 255] ^ tables[1][w >> 48 & 255] ^ tables[0][w >> 56];
+        crc = tables[7][w & 255] ^ tables[6][w >> 8 & 255] ^ tables[5][w >> 16 & 255] ^
+              tables[4][w >> 24 & 255] ^ tables[3][w >> 32 & 255] ^ tables[2][w >> 40 & 255] ^
+              tables[1][w >> 48 & 255] ^ tables[0][w >> 56];
     }
     while (length--) crc = crc >> 8 ^ tables[0][(crc ^ *data++) & 255];
     return ~crc;
@@ -65,7 +71,11 @@ static uint32_t checksum(const uint8_t *data, size_t length) {
 
 /* Check the first bytes of a file, and give the size that they claim for the whole. */
 static bpe_status check_header(span file, uint64_t *claimed_size) {
-    if (!file.length || memcmp(file.data, "\x89" "BPE\r\n\x1a\n", smaller(file.length, 8))) return BPE_NOT_A_TOKENIZER;
+    if (!file.length || memcmp(file.data,
+                               "\x89"
+                               "BPE\r\n\x1a\n",
+                               smaller(file.length, 8)))
+        return BPE_NOT_A_TOKENIZER;
     if (file.length >= 12 && read_u32(file.data + 8) != FORMAT_VERSION) /* a newer header may have any size */
         return read_u32(file.data + 8) ? BPE_NEWER_VERSION : BPE_CORRUPT;
     if (file.length < HEADER_SIZE) return BPE_TRUNCATED;
@@ -88,14 +98,17 @@ static bpe_status find_sections(model *m, span file) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/03_parse.ipynb cell 3 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 6 fence 0
 static bpe_status check_tokens(model *m) {
-    bool ordered = word_at(m, OFFSETS, 0) == 0 && word_at(m, OFFSETS, m->vocab_size) == m->sections[TOKEN_DATA].length;
-    for (uint32_t id = 0; id < m->vocab_size; id++) ordered &= word_at(m, OFFSETS, id) <= word_at(m, OFFSETS, id + 1);
+    bool ordered =
+        word_at(m, OFFSETS, 0) == 0 && word_at(m, OFFSETS, m->vocab_size) == m->sections[TOKEN_DATA].length;
+    for (uint32_t id = 0; id < m->vocab_size; id++)
+        ordered &= word_at(m, OFFSETS, id) <= word_at(m, OFFSETS, id + 1);
     if (!ordered) return refuse(m, BPE_INCONSISTENT, "the token offsets are out of order");
     for (unsigned byte = 0; byte < 256; byte++) {
         uint32_t id = byte_id(m, byte);
-        if (id != BPE_NO_ID && !(has_token(m, id) && token_of(m, id).length == 1 && *token_of(m, id).data == byte))
+        if (id != BPE_NO_ID &&
+            !(has_token(m, id) && token_of(m, id).length == 1 && *token_of(m, id).data == byte))
             return refuse(m, BPE_INCONSISTENT, "a byte's id is not that byte's token");
     }
     const uint32_t roles[] = {m->bos_id, m->eos_id, m->pad_id};
@@ -112,7 +125,8 @@ static bpe_status check_merges(model *m) {
         if (!has_token(m, ids.left) || !has_token(m, ids.right) || !has_token(m, ids.result))
             return refuse(m, BPE_INCONSISTENT, "a merge names an id that has no token");
         span left = token_of(m, ids.left), right = token_of(m, ids.right), result = token_of(m, ids.result);
-        if ((total += result.length) > MAX_MERGED_BYTES) return refuse(m, BPE_OVER_LIMIT, "the merges make too many bytes");
+        if ((total += result.length) > MAX_MERGED_BYTES)
+            return refuse(m, BPE_OVER_LIMIT, "the merges make too many bytes");
         if (left.length + right.length != result.length || memcmp(result.data, left.data, left.length) ||
             memcmp(result.data + left.length, right.data, right.length))
             return refuse(m, BPE_INCONSISTENT, "a merge's result is not its two parts joined");
@@ -135,7 +149,8 @@ static bpe_status check_added(model *m) {
 
 /* Take the first step off a split section. False if there is none, or it is malformed. */
 static bool next_step(span *steps, bool *is_pattern, span *text) {
-    if (steps->length < 8 || read_u32(steps->data) > 1 || read_u32(steps->data + 4) > steps->length - 8) return false;
+    if (steps->length < 8 || read_u32(steps->data) > 1 || read_u32(steps->data + 4) > steps->length - 8)
+        return false;
     *is_pattern = read_u32(steps->data);
     *text = (span){steps->data + 8, read_u32(steps->data + 4)};
     *steps = (span){text->data + text->length, steps->length - 8 - text->length};
@@ -149,14 +164,15 @@ static bpe_status parse(model *m, span file) {
     m->bos_id = read_u32(file.data + 20);
     m->eos_id = read_u32(file.data + 24);
     m->pad_id = read_u32(file.data + 28);
-    if (m->switches >= 2 * WHOLE_PIECES || s[BYTE_IDS].length != 1024 || !s[OFFSETS].length || s[OFFSETS].length % 4 ||
-        s[MERGES].length % 12 || s[ADDED].length % 8)
+    if (m->switches >= 2 * WHOLE_PIECES || s[BYTE_IDS].length != 1024 || !s[OFFSETS].length ||
+        s[OFFSETS].length % 4 || s[MERGES].length % 12 || s[ADDED].length % 8)
         return refuse(m, BPE_INCONSISTENT, "a switch is unknown or a section has an impossible size");
     m->vocab_size = (uint32_t)(s[OFFSETS].length / 4 - 1);
     m->merge_count = (uint32_t)(s[MERGES].length / 12);
     m->added_count = (uint32_t)(s[ADDED].length / 8);
     if (m->vocab_size > MAX_IDS || m->merge_count > MAX_IDS || s[TOKEN_DATA].length > MAX_VOCAB_BYTES)
-        return refuse(m, BPE_OVER_LIMIT, "a vocabulary may have 16,000,000 ids and merges, and 256 MiB of tokens");
+        return refuse(m, BPE_OVER_LIMIT,
+                      "a vocabulary may have 16,000,000 ids and merges, and 256 MiB of tokens");
     TRY(check_tokens(m));
     TRY(check_merges(m));
     return check_added(m);

@@ -1,11 +1,12 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/15_queue.ipynb cell 3 fence 0
+// %% nbs/02_csrc/16_queue.ipynb cell 6 fence 0
 /* Like split_batch, for the fragments of the piece that ends at `end`. */
-static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t start, size_t end, size_t *ends) {
+static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t start, size_t end,
+                        size_t *ends) {
     bool (*crossable)[256] = pairs->crossable;
     size_t count = 0, position = start + 1;
     for (; position < end && count < BATCH; position++) {
-        ends[count] = position; /* written always and kept only at a cut: no branch to guess */
+        ends[count] = position; /* written always and kept only at a cut: no branch to mispredict */
         uint8_t before = text[position - 1], after = text[position];
         bool safe = !crossable[before][after], wanted = (before != after) | (position % 8 == 0);
         count += safe & wanted;
@@ -14,7 +15,7 @@ static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t sta
     return count;
 }
 
-// %% nbs/2_engine/15_queue.ipynb cell 4 fence 0
+// %% nbs/02_csrc/16_queue.ipynb cell 7 fence 0
 #define QUEUED 512
 
 /* Where the whole-piece rule matters, a fragment must not share the record of a piece with the same bytes. */
@@ -23,25 +24,28 @@ static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t sta
 typedef struct {
     piece_key key;
     const uint8_t *bytes;
-    uint32_t hash, record; /* the record is only a guess */
-} unit;
+    uint32_t hash, record; /* the record is only a candidate */
+} entry;
 
 struct queue {
     size_t count;
-    unit units[QUEUED + BATCH_ROOM + BATCH];
+    entry entries[QUEUED + BATCH_ROOM + BATCH];
 };
 
-static inline span span_in(const unit *u) { return (span){u->bytes, length_of(u->key)}; }
+static inline span span_in(const entry *u) { return (span){u->bytes, length_of(u->key)}; }
 
-// %% nbs/2_engine/15_queue.ipynb cell 5 fence 0
-static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const unit *u) {
+// %% nbs/02_csrc/16_queue.ipynb cell 8 fence 0
+static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
     span piece = span_in(u);
-    bool cached = piece.length <= MAX_CACHED_PIECE && !has_missing_byte(e->tokenizer, piece); /* a later call may want the error */
+    bool cached = piece.length <= MAX_CACHED_PIECE &&
+                  !has_missing_byte(e->tokenizer, piece); /* a later call may want the error */
     uint32_t *slot = cached ? find_slot(&e->cache, u->key, u->bytes) : NULL;
     size_t before = e->out.count;
     if (!cached || !*slot) {
-        TRY(encode_afresh(e, piece, u->key.high & FRAGMENT_KEY));
-        return cached ? remember(&e->cache, slot, u->key, u->bytes, e->out.items + before, e->out.count - before) : BPE_OK;
+        TRY(encode_uncached(e, piece, u->key.high & FRAGMENT_KEY));
+        return cached
+                   ? remember(&e->cache, slot, u->key, u->bytes, e->out.items + before, e->out.count - before)
+                   : BPE_OK;
     }
     const uint32_t *record = e->cache.records.items + (*slot >> 8);
     TRY(id_list_reserve(&e->out, piece.length + COPIED_IDS));
@@ -50,8 +54,10 @@ static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const unit *u) {
     return BPE_OK;
 }
 
-/* Write units up to the first whose guess is not confirmed, and return that. There is room for 16 ids each. */
-static inline const unit *write_hits(const uint32_t *records, const unit *u, const unit *end, id_list *out) {
+/* Write entries up to the first whose record is not confirmed, and return that. There is room for 16 ids
+ * each. */
+static inline const entry *write_hits(const uint32_t *records, const entry *u, const entry *end,
+                                      id_list *out) {
     uint32_t *next = out->items + out->count;
     for (; u < end; u++) {
         const uint32_t *record = records + u->record, count = record[RECORD_COUNT];
@@ -68,7 +74,7 @@ static inline const unit *write_hits(const uint32_t *records, const unit *u, con
 }
 
 static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
-    for (const unit *u = e->queue->units, *end = u + e->queue->count; u < end;) {
+    for (const entry *u = e->queue->entries, *end = u + e->queue->count; u < end;) {
         TRY(id_list_reserve(&e->out, (SHORT_PIECE + 1) * (size_t)(end - u)));
         u = write_hits(e->cache.records.items, u, end, &e->out);
         if (u < end) TRY(write_slowly(e, u++));
@@ -76,82 +82,86 @@ static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/15_queue.ipynb cell 6 fence 0
-static bpe_status merge_new_units(bpe_encoder *e, unit **units, const span *pieces, size_t count) {
-    merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->track, pieces, count);
+// %% nbs/02_csrc/16_queue.ipynb cell 9 fence 0
+static bpe_status merge_new_entries(bpe_encoder *e, entry **entries, const span *pieces, size_t count) {
+    merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, pieces, count);
     for (size_t i = 0; i < count; i++) {
-        unit *u = units[i];
-        uint32_t ids[MAX_SCANNED + COPIED_IDS], *slot = find_slot(&e->cache, u->key, u->bytes); /* it may have come twice */
-        if (!*slot) TRY(remember(&e->cache, slot, u->key, u->bytes, ids, ids_in_lane(&e->track->lanes[i], ids)));
+        entry *u = entries[i];
+        uint32_t ids[MAX_SCANNED + COPIED_IDS],
+            *slot = find_slot(&e->cache, u->key, u->bytes); /* it may have come twice */
+        if (!*slot)
+            TRY(remember(&e->cache, slot, u->key, u->bytes, ids, ids_in_lane(&e->lanes->lanes[i], ids)));
         u->record = *slot >> 8;
     }
     return BPE_OK;
 }
 
-static inline bool fits_a_lane(const bpe_tokenizer *t, const unit *u) {
+static inline bool fits_a_lane(const bpe_tokenizer *t, const entry *u) {
     span piece = span_in(u);
     return piece.length <= MAX_SCANNED && !has_missing_byte(t, piece) &&
            (u->key.high & FRAGMENT_KEY || whole_id(t, piece) == BPE_NO_ID);
 }
 
-static NEVER_INLINE bpe_status guess_records(bpe_encoder *e) {
-    unit *new_units[LANES];
+static NEVER_INLINE bpe_status probe_slots(bpe_encoder *e) {
+    entry *new_entries[LANES];
     span pieces[LANES];
     size_t count = 0;
     const uint32_t *slots = e->cache.slots; /* copies, which the compiler can keep in registers */
     const unsigned shift = e->cache.shift;
-    for (unit *u = e->queue->units, *end = u + e->queue->count; u < end; u++) {
+    for (entry *u = e->queue->entries, *end = u + e->queue->count; u < end; u++) {
         uint32_t slot = slots[u->hash >> shift];
-        if (!LIKELY((uint8_t)slot == (uint8_t)u->hash)) slot = *next_with_tag(&e->cache, u->hash, u->hash >> shift);
+        if (!LIKELY((uint8_t)slot == (uint8_t)u->hash))
+            slot = *next_with_tag(&e->cache, u->hash, u->hash >> shift);
         const uint32_t *record = e->cache.records.items + (u->record = slot >> 8);
         PREFETCH(record);
         PREFETCH(record + RECORD_IDS + COPIED_IDS - 1); /* it may lie across two lines */
         if (LIKELY(slot) || !fits_a_lane(e->tokenizer, u)) continue;
         pieces[count] = span_in(u);
-        new_units[count++] = u;
+        new_entries[count++] = u;
         if (count < LANES) continue;
-        TRY(merge_new_units(e, new_units, pieces, count));
+        TRY(merge_new_entries(e, new_entries, pieces, count));
         count = 0;
     }
-    return count ? merge_new_units(e, new_units, pieces, count) : BPE_OK;
+    return count ? merge_new_entries(e, new_entries, pieces, count) : BPE_OK;
 }
 
 /* Append the ids of all that is queued to e->out. */
 static bpe_status empty_queue(bpe_encoder *e) {
     TRY(make_room(&e->cache, e->queue->count));
-    TRY(guess_records(e));
+    TRY(probe_slots(e));
     TRY(write_ids(e));
     e->queue->count = 0;
     return BPE_OK;
 }
 
-// %% nbs/2_engine/15_queue.ipynb cell 7 fence 0
+// %% nbs/02_csrc/16_queue.ipynb cell 10 fence 0
 static bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end);
 
 /* Queue the text from `start` to each of `ends` in turn. A long piece is replaced by its fragments. */
-static ALWAYS_INLINE bpe_status queue_batch(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count,
-                                            bool fragments) {
-    TRY(report_work(&e->watch, count));
+static ALWAYS_INLINE bpe_status queue_batch(bpe_encoder *e, span text, size_t start, const size_t *ends,
+                                            size_t count, bool fragments) {
+    TRY(report_work(&e->poller, count));
     const uint64_t mark = fragments && e->tokenizer->takes_whole ? FRAGMENT_KEY : 0;
     queue *q = e->queue;
-    unit *u = q->units + q->count;
+    entry *u = q->entries + q->count;
     const uint32_t *slots = e->cache.slots;
     unsigned shift = e->cache.shift;
     for (size_t i = 0; i < count; start = ends[i++]) {
         span piece = {text.data + start, ends[i] - start};
-        if (!LIKELY(piece.length <= SHORT_PIECE) && !fragments && whole_id(e->tokenizer, piece) == BPE_NO_ID) {
-            q->count = (size_t)(u - q->units);
+        if (!LIKELY(piece.length <= SHORT_PIECE) && !fragments &&
+            whole_id(e->tokenizer, piece) == BPE_NO_ID) {
+            q->count = (size_t)(u - q->entries);
             TRY(queue_fragments(e, text, start, ends[i]));
-            u = q->units + q->count, slots = e->cache.slots, shift = e->cache.shift;
+            u = q->entries + q->count, slots = e->cache.slots, shift = e->cache.shift;
             continue;
         }
         piece_key key = key_of(piece.data, piece.length, text.data + text.length);
         key.high |= mark;
-        *u = (unit){key, piece.data, cache_hash(key), 0};
+        *u = (entry){key, piece.data, cache_hash(key), 0};
         PREFETCH(&slots[u->hash >> shift]);
         u++;
     }
-    q->count = (size_t)(u - q->units);
+    q->count = (size_t)(u - q->entries);
     return q->count < QUEUED ? BPE_OK : empty_queue(e);
 }
 
@@ -164,8 +174,11 @@ static NEVER_INLINE bpe_status queue_fragments(bpe_encoder *e, span text, size_t
     return BPE_OK;
 }
 
-static NEVER_INLINE bpe_status queue_pieces(bpe_encoder *e, span text, size_t start, const size_t *ends, size_t count) {
+static NEVER_INLINE bpe_status queue_pieces(void *encoder, span text, size_t start, const size_t *ends,
+                                            size_t count) {
+    bpe_encoder *e = encoder;
     if (!(e->flags & HEAP_ONLY)) return queue_batch(e, text, start, ends, count, false);
-    for (size_t i = 0; i < count; start = ends[i++]) TRY(encode_afresh(e, (span){text.data + start, ends[i] - start}, false));
+    for (size_t i = 0; i < count; start = ends[i++])
+        TRY(encode_uncached(e, (span){text.data + start, ends[i] - start}, false));
     return BPE_OK;
 }

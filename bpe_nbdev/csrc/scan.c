@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/08_scan.ipynb cell 3 fence 0
+// %% nbs/02_csrc/09_lanes.ipynb cell 6 fence 0
 #define LANES 32
 #define PLACES 32
 #define MAX_SCANNED (PLACES - 2)
@@ -11,12 +11,15 @@ typedef struct {
     size_t best; /* the place of the next merge */
 } lane;
 
-typedef struct { uint64_t hash; uint32_t *rank, *result; } question; /* a pair, and where its rule is to go */
+typedef struct {
+    uint64_t hash;
+    uint32_t *rank, *result;
+} lookup; /* a pair, and where its rule is to go */
 
 typedef struct {
     lane lanes[LANES];
-    question questions[2 * LANES];
-} racetrack;
+    lookup lookups[2 * LANES];
+} lane_set;
 
 /* The piece has 1 to MAX_SCANNED bytes, and each has an id. */
 static ALWAYS_INLINE void start_lane(const model *m, const pair_table *pairs, lane *l, span piece) {
@@ -26,7 +29,7 @@ static ALWAYS_INLINE void start_lane(const model *m, const pair_table *pairs, la
     l->ids[1] = byte_id(m, piece.data[0]);
     for (size_t place = 1; place < piece.length; place++) {
         rule first = pairs->of_bytes[piece.data[place - 1]][piece.data[place]];
-        l->ranks[place] = first.born - 1;
+        l->ranks[place] = first.made_at - 1;
         l->results[place] = first.result;
         l->ids[place + 1] = byte_id(m, piece.data[place]);
     }
@@ -35,11 +38,12 @@ static ALWAYS_INLINE void start_lane(const model *m, const pair_table *pairs, la
 /* Write a finished lane's ids, and return how many. */
 static inline size_t ids_in_lane(const lane *l, uint32_t *ids) {
     size_t count = 0;
-    for (uint64_t starts = l->starts - 1; starts & (starts - 1); starts &= starts - 1) ids[count++] = l->ids[lowest_bit(starts)];
+    for (uint64_t starts = l->starts - 1; starts & (starts - 1); starts &= starts - 1)
+        ids[count++] = l->ids[lowest_bit(starts)];
     return count;
 }
 
-// %% nbs/2_engine/08_scan.ipynb cell 4 fence 0
+// %% nbs/02_csrc/09_lanes.ipynb cell 7 fence 0
 /* False if no pair in the lane can merge. */
 static ALWAYS_INLINE bool choose_merge(lane *l) {
     uint32_t best = UINT32_MAX;
@@ -52,17 +56,17 @@ static ALWAYS_INLINE bool choose_merge(lane *l) {
     return best < NO_RANK * PLACES;
 }
 
-/* Ask about the pair at two places, and return where the next question goes. */
-static ALWAYS_INLINE question *ask(pair_index index, question *q, lane *l, size_t left, size_t right) {
+/* Ask about the pair at two places, and return where the next lookup goes. */
+static ALWAYS_INLINE lookup *ask(pair_index index, lookup *q, lane *l, size_t left, size_t right) {
     uint64_t hash = pair_hash(l->ids[left], l->ids[right]);
     bool worth_asking = may_merge(index, hash);
     l->ranks[left] = NO_RANK;
-    *q = (question){hash, &l->ranks[left], &l->results[left]};
+    *q = (lookup){hash, &l->ranks[left], &l->results[left]};
     PREFETCH(&index.slots[(hash >> index.shift) * worth_asking]);
     return q + worth_asking;
 }
 
-static ALWAYS_INLINE question *make_merge(pair_index index, question *q, lane *l) {
+static ALWAYS_INLINE lookup *make_merge(pair_index index, lookup *q, lane *l) {
     size_t place = l->best;
     uint64_t before = l->starts & ~(UINT64_MAX << place), after = l->starts & ~UINT64_C(1) << place;
     l->ids[place] = l->results[place];
@@ -72,12 +76,13 @@ static ALWAYS_INLINE question *make_merge(pair_index index, question *q, lane *l
     return ask(index, q, l, place, lowest_bit(after & (after - 1)));
 }
 
-// %% nbs/2_engine/08_scan.ipynb cell 5 fence 0
+// %% nbs/02_csrc/09_lanes.ipynb cell 8 fence 0
 /* Merge up to LANES pieces, each in the lane of its number. */
-static ALWAYS_INLINE void race(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
+static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, lane_set *lanes,
+                                       const span *pieces, size_t count) {
     const pair_index index = pairs->index;
     lane *running[LANES];
-    for (size_t i = 0; i < count; i++) start_lane(m, pairs, running[i] = &track->lanes[i], pieces[i]);
+    for (size_t i = 0; i < count; i++) start_lane(m, pairs, running[i] = &lanes->lanes[i], pieces[i]);
     while (count) {
         size_t still_running = 0;
         for (size_t i = 0; i < count; i++) {
@@ -85,21 +90,23 @@ static ALWAYS_INLINE void race(const model *m, const pair_table *pairs, racetrac
             still_running += choose_merge(l);
         }
         count = still_running;
-        question *end = track->questions;
+        lookup *end = lanes->lookups;
         for (size_t i = 0; i < count; i++) end = make_merge(index, end, running[i]);
-        for (const question *q = track->questions; q < end; q++) {
+        for (const lookup *q = lanes->lookups; q < end; q++) {
             rule answer = find_pair(index, q->hash)->rule;
-            *q->rank = answer.born - 1;
+            *q->rank = answer.made_at - 1;
             *q->result = answer.result;
         }
     }
 }
 
-static WITH_AVX2 void race_with_avx2(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
-    race(m, pairs, track, pieces, count);
+static WITH_AVX2 void merge_with_avx2(const model *m, const pair_table *pairs, lane_set *lanes,
+                                      const span *pieces, size_t count) {
+    merge_rounds(m, pairs, lanes, pieces, count);
 }
 
-static void merge_in_lanes(const model *m, const pair_table *pairs, racetrack *track, const span *pieces, size_t count) {
-    if (has_avx2()) race_with_avx2(m, pairs, track, pieces, count);
-    else race(m, pairs, track, pieces, count);
+static void merge_in_lanes(const model *m, const pair_table *pairs, lane_set *lanes, const span *pieces,
+                           size_t count) {
+    if (has_avx2()) merge_with_avx2(m, pairs, lanes, pieces, count);
+    else merge_rounds(m, pairs, lanes, pieces, count);
 }

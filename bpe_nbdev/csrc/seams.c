@@ -1,16 +1,17 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/10_seams.ipynb cell 3 fence 0
+// %% nbs/02_csrc/11_seams.ipynb cell 6 fence 0
 #define MAX_TRIE_TOKEN 255
 
 typedef struct {
     uint32_t left, right;
-    uint32_t born; /* 1 + the rank of the merge that makes it; 0 for a byte; NEVER if no text encodes to it */
+    uint32_t
+        made_at; /* 1 + the rank of the merge that makes it; 0 for a byte; NEVER if no text encodes to it */
     uint32_t shorter_and_length; /* the longest token that is a proper prefix of it, above its length */
-} lineage;
+} token_parts;
 #define NEVER UINT32_MAX
 
 typedef struct {
-    lineage *tokens;
+    token_parts *tokens;
     trie trie;
     bool usable;
 } seam_table;
@@ -19,33 +20,34 @@ typedef struct {
 static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uint32_t left, uint32_t right,
                                uint32_t limit, size_t *steps) {
     for (; rank_of(pairs->index, left, right) >= limit; ++*steps) {
-        const lineage *l = &s->tokens[left], *r = &s->tokens[right];
-        if (!(l->born | r->born)) return false;
-        bool undo_left = l->born > r->born;
-        limit = undo_left ? l->born - 1 : r->born;
+        const token_parts *l = &s->tokens[left], *r = &s->tokens[right];
+        if (!(l->made_at | r->made_at)) return false;
+        bool undo_left = l->made_at > r->made_at;
+        limit = undo_left ? l->made_at - 1 : r->made_at;
         left = undo_left ? l->right : left;
         right = undo_left ? right : r->left;
     }
     return true;
 }
 
-// %% nbs/2_engine/10_seams.ipynb cell 4 fence 0
+// %% nbs/02_csrc/11_seams.ipynb cell 7 fence 0
 static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
     size_t steps = 0;
-    return s->tokens[ids.result].born == NEVER && s->tokens[ids.left].born != NEVER &&
-           s->tokens[ids.right].born != NEVER && !seam_breaks(s, pairs, ids.left, ids.right, 0, &steps);
+    return s->tokens[ids.result].made_at == NEVER && s->tokens[ids.left].made_at != NEVER &&
+           s->tokens[ids.right].made_at != NEVER && !seam_breaks(s, pairs, ids.left, ids.right, 0, &steps);
 }
 
-static void trace_lineage(seam_table *s, const model *m, const pair_table *pairs) {
-    for (uint32_t id = 0; id < m->vocab_size; id++) s->tokens[id].born = NEVER;
+static void find_token_parts(seam_table *s, const model *m, const pair_table *pairs) {
+    for (uint32_t id = 0; id < m->vocab_size; id++) s->tokens[id].made_at = NEVER;
     for (unsigned byte = 0; byte < 256; byte++)
-        if (byte_id(m, byte) != BPE_NO_ID) s->tokens[byte_id(m, byte)].born = 0;
+        if (byte_id(m, byte) != BPE_NO_ID) s->tokens[byte_id(m, byte)].made_at = 0;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) {
         merge ids = merge_at(m, rank);
-        if (can_fire(s, pairs, ids)) s->tokens[ids.result] = (lineage){ids.left, ids.right, rank + 1, 0};
+        if (can_fire(s, pairs, ids)) s->tokens[ids.result] = (token_parts){ids.left, ids.right, rank + 1, 0};
     }
     s->usable = true;
-    for (uint32_t rank = 0; rank < m->merge_count && s->usable; rank++) s->usable = !can_fire(s, pairs, merge_at(m, rank));
+    for (uint32_t rank = 0; rank < m->merge_count && s->usable; rank++)
+        s->usable = !can_fire(s, pairs, merge_at(m, rank));
 }
 
 static bpe_status build_seams(seam_table *s, const model *m, const pair_table *pairs) {
@@ -54,10 +56,10 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     uint32_t *shorter = new_table(m->vocab_size, sizeof *shorter);
     bpe_status status = BPE_NO_MEMORY;
     if (s->tokens && words && shorter) {
-        trace_lineage(s, m, pairs);
+        find_token_parts(s, m, pairs);
         size_t count = 0;
         for (uint32_t id = 0; id < m->vocab_size; id++)
-            if (s->tokens[id].born != NEVER && token_of(m, id).length <= MAX_TRIE_TOKEN)
+            if (s->tokens[id].made_at != NEVER && token_of(m, id).length <= MAX_TRIE_TOKEN)
                 words[count++] = (keyword){token_of(m, id), id};
         status = build_trie(&s->trie, words, count, shorter);
         for (uint32_t id = 0; id < m->vocab_size; id++)
@@ -73,23 +75,25 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     return status;
 }
 
-// %% nbs/2_engine/10_seams.ipynb cell 7 fence 0
-/* The same seams come up again and again, so an encoder remembers its latest verdicts. */
-#define VERDICT_BITS 14
-typedef struct { uint64_t slots[1 << VERDICT_BITS]; } verdicts; /* two ids, a 1, and whether their seam breaks */
+// %% nbs/02_csrc/11_seams.ipynb cell 10 fence 0
+/* The same seams come up again and again, so an encoder remembers its latest answers. */
+#define SEAM_CACHE_BITS 14
+typedef struct {
+    uint64_t slots[1 << SEAM_CACHE_BITS];
+} seam_cache; /* two ids, a 1, and whether their seam breaks */
 
-static inline bool seam_is_bad(const seam_table *s, const pair_table *pairs, verdicts *known, uint32_t left,
+static inline bool seam_is_bad(const seam_table *s, const pair_table *pairs, seam_cache *known, uint32_t left,
                                uint32_t right, size_t *steps) {
     uint64_t key = ((uint64_t)left << 24 | right) << 2 | 2;
-    uint64_t *slot = &known->slots[pair_hash(left, right) >> (64 - VERDICT_BITS)];
+    uint64_t *slot = &known->slots[pair_hash(left, right) >> (64 - SEAM_CACHE_BITS)];
     if (*slot >> 1 != key >> 1) *slot = key | seam_breaks(s, pairs, left, right, NO_RANK, steps);
     return *slot & 1;
 }
 
 /* Append the piece's ids to `out`, which has room for one a byte, or append nothing if the search gives up.
  * Every byte must have an id. */
-static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, verdicts *known, watch *w, span piece,
-                                 id_list *out) {
+static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, seam_cache *known, poller *w,
+                                 span piece, id_list *out) {
     uint32_t *ids = out->items + out->count;
     size_t count = 0, position = 0, steps = 0;
     uint32_t token = longest_token(&s->trie, piece, &steps);

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/05_split.ipynb cell 1 fence 0
+// %% nbs/02_csrc/05_split.ipynb cell 1 fence 0
 typedef enum { UNSPLIT, GPT2, SMOLLM, LLAMA3, CL100K, O200K, SUPERWORD } split_family;
 
 typedef struct {
@@ -9,12 +9,12 @@ typedef struct {
 } split_rule;
 
 static const split_rule split_rules[] = {
-    {"", UNSPLIT, 0},        {"gpt2", GPT2, 0},     {"smollm", SMOLLM, 1},
-    {"llama3", LLAMA3, 3},   {"qwen2", LLAMA3, 1},  {"nanochat", LLAMA3, 2},
-    {"cl100k", CL100K, 3},   {"o200k", O200K, 3},   {"superword", SUPERWORD, 3},
+    {"", UNSPLIT, 0},      {"gpt2", GPT2, 0},    {"smollm", SMOLLM, 1},
+    {"llama3", LLAMA3, 3}, {"qwen2", LLAMA3, 1}, {"nanochat", LLAMA3, 2},
+    {"cl100k", CL100K, 3}, {"o200k", O200K, 3},  {"superword", SUPERWORD, 3},
 };
 
-// %% nbs/2_engine/05_split.ipynb cell 2 fence 0
+// %% nbs/02_csrc/05_split.ipynb cell 5 fence 0
 /* The length of 's, 't, 'm, 'd, 'll, 've or 're at p, or 0. */
 static inline size_t contraction_length(const uint8_t *p, const uint8_t *end, bool any_case) {
     if (end - p < 2 || p[0] != '\'') return 0;
@@ -46,7 +46,7 @@ static const uint8_t *whitespace_end(const uint8_t *start, const uint8_t *end, s
     return last == start ? p : last;                                 /* leave one space for the next word */
 }
 
-// %% nbs/2_engine/05_split.ipynb cell 3 fence 0
+// %% nbs/02_csrc/05_split.ipynb cell 6 fence 0
 static ALWAYS_INLINE const uint8_t *gpt2_end(const uint8_t *p, const uint8_t *end, split_family family) {
     size_t contraction = contraction_length(p, end, false);
     if (contraction) return p + contraction;
@@ -62,7 +62,8 @@ static inline const uint8_t *non_word_end(const uint8_t *p, const uint8_t *end, 
     if (character_at(p, end).bits & NUMBER) return digits_end(p, end, rule->digits);
     const uint8_t *symbols = p + (*p == ' '), *after = skip(symbols, end, OTHER);
     if (after == symbols) return whitespace_end(p, end, rule->family);
-    while (after < end && (*after == '\r' || *after == '\n' || (*after == '/' && rule->family == O200K))) after++;
+    while (after < end && (*after == '\r' || *after == '\n' || (*after == '/' && rule->family == O200K)))
+        after++;
     return after;
 }
 
@@ -75,11 +76,12 @@ static ALWAYS_INLINE const uint8_t *llama3_end(const uint8_t *p, const uint8_t *
     return after > word ? after : non_word_end(p, end, rule);
 }
 
-// %% nbs/2_engine/05_split.ipynb cell 4 fence 0
+// %% nbs/02_csrc/05_split.ipynb cell 7 fence 0
 static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     character first = character_at(p, end), c;
     const uint8_t *word = p + prefix_length(first), *after = word;
-    const uint8_t *after_lower = first.bits & LOWER && word > p ? word : NULL; /* a mark can be a word by itself */
+    const uint8_t *after_lower =
+        first.bits & LOWER && word > p ? word : NULL; /* a mark can be a word by itself */
     while ((c = character_at(after, end)).bits & UPPER) {
         after += c.size;
         if (c.bits & LOWER) after_lower = after;
@@ -93,11 +95,15 @@ static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *e
 /* The end of the piece that starts at p, which is before the end of the text. */
 static ALWAYS_INLINE const uint8_t *piece_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     switch (rule->family) {
-    case GPT2: case SMOLLM: return gpt2_end(p, end, rule->family);
-    case LLAMA3: case CL100K: return llama3_end(p, end, rule);
+    case GPT2:
+    case SMOLLM: return gpt2_end(p, end, rule->family);
+    case LLAMA3:
+    case CL100K: return llama3_end(p, end, rule);
     case O200K: return o200k_end(p, end, rule);
     case SUPERWORD:
-        return character_at(p, end).bits & NUMBER ? digits_end(p, end, rule->digits) : skip(p, end, LETTER | SPACE | OTHER);
-    default: return end;
+        return character_at(p, end).bits & NUMBER ? digits_end(p, end, rule->digits)
+                                                  : skip(p, end, LETTER | SPACE | OTHER);
+    case UNSPLIT: break;
     }
+    return end;
 }

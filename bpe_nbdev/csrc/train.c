@@ -1,8 +1,8 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/20_train.ipynb cell 3 fence 0
-#define MAX_CELLS INT32_MAX  /* there are two positions a cell, numbered in 32 bits */
+// %% nbs/02_csrc/21_train.ipynb cell 6 fence 0
+#define MAX_CELLS INT32_MAX /* there are two positions a cell, numbered in 32 bits */
 #define LOOK_AHEAD 32
-#define STRETCH 1024
+#define LIST_BATCH 1024
 #define LINE_OF_POSITIONS 16 /* in one line of the processor's cache */
 
 typedef enum { BY_ID, BY_FIRST, BY_BYTES } tie_rule;
@@ -21,16 +21,23 @@ typedef struct {
 } candidate;
 DEFINE_LIST(candidate_list, candidate)
 
-typedef struct { uint32_t start, length, width; } trained_token; /* its bytes in `spellings`; its cells */
-typedef struct { uint64_t count; uint32_t size, next; } tally;
-typedef struct { uint32_t position, neighbours[2]; } site; /* a token, with the cells on its left and right */
+typedef struct {
+    uint32_t start, length, width;
+} trained_token; /* its bytes in `spellings`; its cells */
+typedef struct {
+    uint64_t count;
+    uint32_t size, next;
+} tally;
+typedef struct {
+    uint32_t position, neighbours[2];
+} site; /* a token, with the cells on its left and right */
 DEFINE_LIST(site_list, site)
 
-// %% nbs/2_engine/20_train.ipynb cell 3 fence 1
+// %% nbs/02_csrc/21_train.ipynb cell 6 fence 1
 typedef struct {
     const bpe_tokenizer *base; /* the tokens that training starts from */
     train_options options;
-    watch *watch;
+    poller *poller;
     uint32_t *cells, *positions;
     uint32_t cell_count, positions_used;
     unsigned id_bits;
@@ -64,11 +71,12 @@ static inline uint64_t weight_of(const trainer *t, uint32_t cell, uint32_t posit
     return LIKELY(cell >> t->id_bits) ? cell >> t->id_bits : heavy_weight(t, position);
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 4 fence 0
+// %% nbs/02_csrc/21_train.ipynb cell 7 fence 0
 static int compare_spellings(const trainer *t, uint32_t a, uint32_t b) {
     if (a == b) return 0;
     trained_token x = t->tokens[a], y = t->tokens[b];
-    int order = memcmp(t->spellings.items + x.start, t->spellings.items + y.start, smaller(x.length, y.length));
+    int order =
+        memcmp(t->spellings.items + x.start, t->spellings.items + y.start, smaller(x.length, y.length));
     return order ? order : (x.length > y.length) - (x.length < y.length);
 }
 
@@ -83,7 +91,8 @@ static inline bool outranks(const trainer *t, const candidate *a, const candidat
 static void push_candidate(trainer *t, candidate c) {
     candidate *heap = t->heap.items;
     size_t hole = t->heap.count++;
-    for (; hole && outranks(t, &c, &heap[(hole - 1) / 2]); hole = (hole - 1) / 2) heap[hole] = heap[(hole - 1) / 2];
+    for (; hole && outranks(t, &c, &heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
+        heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = c;
 }
 
@@ -99,7 +108,7 @@ static candidate pop_candidate(trainer *t) {
     return top;
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 5 fence 0
+// %% nbs/02_csrc/21_train.ipynb cell 8 fence 0
 #define EARLY_IDS 1024
 
 static inline uint64_t *losses_of(const trainer *t, uint32_t left, uint32_t right) {
@@ -108,11 +117,12 @@ static inline uint64_t *losses_of(const trainer *t, uint32_t left, uint32_t righ
 }
 
 static inline void note_loss(trainer *t, const candidate *merged, uint32_t token, candidate made) {
-    uint64_t *losses = losses_of(t, made.left == token ? merged->right : made.left, made.right == token ? merged->left : made.right);
+    uint64_t *losses = losses_of(t, made.left == token ? merged->right : made.left,
+                                 made.right == token ? merged->left : made.right);
     if (losses) *losses += made.count;
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 5 fence 1
+// %% nbs/02_csrc/21_train.ipynb cell 8 fence 1
 enum { LEFT, RIGHT };
 
 static inline void consider(trainer *t, candidate c) {
@@ -128,7 +138,8 @@ static inline void deal(uint32_t *positions, tally *slice, uint32_t position) {
 }
 
 /* List the pairs of `token` with its neighbours on one side, from positions[*next] on, and advance *next. */
-static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, uint32_t token, int side, uint32_t *next) {
+static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, uint32_t token, int side,
+                                          uint32_t *next) {
     const site *sites = t->sites.items;
     size_t site_count = t->sites.count, distinct = 0;
     tally *tallies = t->tallies;
@@ -148,31 +159,35 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, u
     }
     TRY(candidate_list_reserve(&t->heap, distinct));
     for (size_t i = 0; i < distinct; i++) {
-        uint32_t other = tallied[i], left = side == LEFT ? other : token, right = side == LEFT ? token : other;
+        uint32_t other = tallied[i], left = side == LEFT ? other : token,
+                 right = side == LEFT ? token : other;
         tally done = tallies[other];
         tallies[other] = (tally){0};
         candidate made = {done.count, left, right, done.next - done.size, done.size};
         consider(t, made);
         if (merged) note_loss(t, merged, token, made);
     }
-    return report_work(t->watch, site_count);
+    return report_work(t->poller, site_count);
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 6 fence 0
+// %% nbs/02_csrc/21_train.ipynb cell 9 fence 0
 /* A merge touches everything from the left neighbour to the right one. */
-static ALWAYS_INLINE void ask_for_cells(const uint32_t *start, uint32_t reach) {
+static ALWAYS_INLINE void prefetch_cells(const uint32_t *start, uint32_t reach) {
     PREFETCH(start - 1);
     PREFETCH(start + reach);
 }
 
-/* Move the live positions among list[0 : size] to the front, and return how many. Their weights are added to *count. */
-static inline uint32_t keep_live(const trainer *t, const candidate *c, uint32_t *list, uint32_t size, uint64_t *count) {
-    const uint32_t *cells = t->cells, left = c->left, right = c->right, width = t->tokens[left].width, id_mask = t->separator;
+/* Move the live positions among list[0 : size] to the front, and return how many. Their weights are added to
+ * *count. */
+static inline uint32_t keep_live(const trainer *t, const candidate *c, uint32_t *list, uint32_t size,
+                                 uint64_t *count) {
+    const uint32_t *cells = t->cells, left = c->left, right = c->right, width = t->tokens[left].width,
+                   id_mask = t->separator;
     uint32_t kept = 0, reach = width + t->tokens[right].width;
     uint64_t total = 0;
-    for (uint32_t i = 0; i < size && i < LOOK_AHEAD; i++) ask_for_cells(cells + list[i], reach);
+    for (uint32_t i = 0; i < size && i < LOOK_AHEAD; i++) prefetch_cells(cells + list[i], reach);
     for (uint32_t i = 0; i < size; i++) {
-        if (i + LOOK_AHEAD < size) ask_for_cells(cells + list[i + LOOK_AHEAD], reach);
+        if (i + LOOK_AHEAD < size) prefetch_cells(cells + list[i + LOOK_AHEAD], reach);
         uint32_t position = list[kept] = list[i], cell = cells[position];
         bool live = !(((cell ^ left) | (cells[position + width] ^ right)) & id_mask);
         kept += live;
@@ -182,11 +197,13 @@ static inline uint32_t keep_live(const trainer *t, const candidate *c, uint32_t 
     return kept;
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 6 fence 1
+// %% nbs/02_csrc/21_train.ipynb cell 9 fence 1
 /* Merge at these live positions, and note the sites from `next` on. Return the end of those. */
-static inline site *merge_at_each(trainer *t, const candidate *c, uint32_t token, const uint32_t *list, uint32_t size, site *next) {
+static inline site *merge_at_each(trainer *t, const candidate *c, uint32_t token, const uint32_t *list,
+                                  uint32_t size, site *next) {
     uint32_t *cells = t->cells;
-    const uint32_t left = c->left, left_width = t->tokens[left].width, width = t->tokens[token].width, separator = t->separator;
+    const uint32_t left = c->left, left_width = t->tokens[left].width, width = t->tokens[token].width,
+                   separator = t->separator;
     for (uint32_t i = 0; i < size; i++) {
         uint32_t position = list[i], cell = cells[position], before = cells[position - 1];
         if ((cell & separator) != left) continue;  /* in a run, the merge before used it up */
@@ -201,13 +218,14 @@ static inline site *merge_at_each(trainer *t, const candidate *c, uint32_t token
     return next;
 }
 
-/* The list is taken a stretch at a time, so that the cells fetched to check it are still at hand to be changed. */
+/* The list is taken a batch at a time, so that the cells fetched to check it are still at hand to be changed.
+ */
 static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     t->sites.count = 0;
     TRY(site_list_reserve(&t->sites, c.size));
     site *next = t->sites.items;
-    for (uint32_t done = 0; done < c.size; done += STRETCH) {
-        uint32_t *list = t->positions + c.first + done, size = (uint32_t)smaller(STRETCH, c.size - done);
+    for (uint32_t done = 0; done < c.size; done += LIST_BATCH) {
+        uint32_t *list = t->positions + c.first + done, size = (uint32_t)smaller(LIST_BATCH, c.size - done);
         next = merge_at_each(t, &c, token, list, keep_live(t, &c, list, size, NULL), next);
     }
     t->sites.count = (size_t)(next - t->sites.items);
@@ -215,7 +233,7 @@ static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     return add_pairs(t, &c, token, LEFT, &t->positions_used);
 }
 
-// %% nbs/2_engine/20_train.ipynb cell 6 fence 2
+// %% nbs/02_csrc/21_train.ipynb cell 9 fence 2
 static bpe_status merge_pair(trainer *t, candidate c) {
     trained_token left = t->tokens[c.left], right = t->tokens[c.right];
     uint32_t length = left.length + right.length;
@@ -237,18 +255,24 @@ static bpe_status merge_pair(trainer *t, candidate c) {
     return apply_merge(t, c, token);
 }
 
-static bool is_outranked(const trainer *t, const candidate *c) { return t->heap.count && outranks(t, t->heap.items, c); }
+static bool is_outranked(const trainer *t, const candidate *c) {
+    return t->heap.count && outranks(t, t->heap.items, c);
+}
 
-static bool wants_more(const trainer *t) { return t->merges.count / 2 < t->options.merge_count && !t->out_of_bytes; }
+static bool wants_more(const trainer *t) {
+    return t->merges.count / 2 < t->options.merge_count && !t->out_of_bytes;
+}
 
 static bpe_status learn(trainer *t) {
     while (t->heap.count && wants_more(t)) {
         candidate best = pop_candidate(t);
-        TRY(report_work(t->watch, best.size + 32));
+        TRY(report_work(t->poller, best.size + 32));
         uint64_t *losses = losses_of(t, best.left, best.right);
         if (losses) best.count -= *losses, *losses = 0;
-        bool exact = losses && t->options.tie_break != BY_FIRST; /* that rule needs the first live position too */
-        if (!exact && !is_outranked(t, &best)) best.size = keep_live(t, &best, t->positions + best.first, best.size, &best.count);
+        bool exact =
+            losses && t->options.tie_break != BY_FIRST; /* that rule needs the first live position too */
+        if (!exact && !is_outranked(t, &best))
+            best.size = keep_live(t, &best, t->positions + best.first, best.size, &best.count);
         if (best.count < t->floor) continue;
         if (is_outranked(t, &best)) push_candidate(t, best);
         else TRY(merge_pair(t, best));
@@ -256,7 +280,7 @@ static bpe_status learn(trainer *t) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 1 fence 0
+// %% nbs/02_csrc/22_train_start.ipynb cell 1 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
     const uint32_t separator = UINT32_MAX; /* every bit, so that it has a count too, which is never used */
@@ -269,10 +293,10 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
             for (size_t i = 0; i < count; i++) cells[i] = byte_id(&t->base->model, piece.data[i]);
         } else {
             e->out.count = 0;
-            TRY(encode_under(e, &split_rules[0], piece));
+            TRY(encode_piece(e, piece));
             memcpy(cells, e->out.items, (count = e->out.count) * sizeof *cells);
         }
-        TRY(report_work(t->watch, piece.length));
+        TRY(report_work(t->poller, piece.length));
         if (count < 2) continue;
         cells[count] = separator;
         if (pieces.counts[index] <= UINT32_MAX >> t->id_bits) {
@@ -287,58 +311,67 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 2 fence 0
+// %% nbs/02_csrc/22_train_start.ipynb cell 5 fence 0
 #define FEW_IDS 256
 
-/* `tallies` is a zeroed square, whose last row and column take the separators. Every token is one cell wide. */
+/* `tallies` is a zeroed square, whose last row and column take the separators. Every token is one cell wide.
+ */
 static bpe_status list_pairs_of_few(trainer *t, tally (*tallies)[FEW_IDS + 1]) {
     const uint32_t *cells = t->cells, id_mask = t->separator;
     for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
-        tally *pair = &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)];
+        tally *pair =
+            &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)];
         pair->size++;
         pair->count += weight_of(t, cells[p], p);
-        if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
+        if (p % 65536 == 0) TRY(report_work(t->poller, 65536));
     }
     uint32_t used = 0, *positions = t->positions;
     for (uint32_t left = 0; left <= FEW_IDS; left++)
-        for (uint32_t right = 0; right <= FEW_IDS; used += tallies[left][right++].size) tallies[left][right].next = used;
+        for (uint32_t right = 0; right <= FEW_IDS; used += tallies[left][right++].size)
+            tallies[left][right].next = used;
     for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
-        deal(positions, &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)], p);
-        if (p % 65536 == 0) TRY(report_work(t->watch, 65536));
+        deal(positions,
+             &tallies[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)], p);
+        if (p % 65536 == 0) TRY(report_work(t->poller, 65536));
     }
     t->positions_used = used;
     for (uint32_t left = 0; left < FEW_IDS; left++) {
         TRY(candidate_list_reserve(&t->heap, FEW_IDS));
         for (uint32_t right = 0; right < FEW_IDS; right++) {
             tally pair = tallies[left][right];
-            if (pair.size) consider(t, (candidate){pair.count, left, right, pair.next - pair.size, pair.size});
+            if (pair.size)
+                consider(t, (candidate){pair.count, left, right, pair.next - pair.size, pair.size});
         }
     }
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 2 fence 1
+// %% nbs/02_csrc/22_train_start.ipynb cell 5 fence 1
 /* The start of the token after the one at p, or of the next piece. */
-static inline uint32_t next_start(const trainer *t, uint32_t p) { return p + t->tokens[t->cells[p] & t->separator].width; }
+static inline uint32_t next_start(const trainer *t, uint32_t p) {
+    return p + t->tokens[t->cells[p] & t->separator].width;
+}
 
-/* `ends` has id_count + 2 zeros. The neighbours travel with the positions, in the half of that array which is still
- * free, so that the cells are read only in order. */
+/* `ends` has id_count + 2 zeros. The neighbours travel with the positions, in the half of that array which is
+ * still free, so that the cells are read only in order. */
 static bpe_status list_pairs_of_many(trainer *t, uint32_t id_count, uint32_t *ends) {
     const uint32_t *cells = t->cells, id_mask = t->separator, last = t->cell_count - 1;
-    for (uint32_t p = 0; p < last; p = next_start(t, p)) ends[smaller(cells[p] & id_mask, id_count) + 1]++; /* separators last */
+    for (uint32_t p = 0; p < last; p = next_start(t, p))
+        ends[smaller(cells[p] & id_mask, id_count) + 1]++; /* separators last */
     for (uint32_t id = 1; id <= id_count; id++) ends[id] += ends[id - 1];
     uint32_t *following = t->positions + t->cell_count;
     for (uint32_t p = 0; p < last; p = next_start(t, p)) {
         uint32_t slot = ends[smaller(cells[p] & id_mask, id_count)]++;
         t->positions[slot] = p;
         following[slot] = (cells[p] & ~id_mask) | (cells[next_start(t, p)] & id_mask);
-        TRY(report_work(t->watch, 1));
+        TRY(report_work(t->poller, 1));
     }
     t->positions_used = 0;
     for (uint32_t id = 0, start = 0; id < id_count; start = ends[id++]) {
         t->sites.count = 0;
         TRY(site_list_reserve(&t->sites, ends[id] - start));
-        for (uint32_t i = start; i < ends[id]; i++) t->sites.items[t->sites.count++] = (site){t->positions[i], {0, following[i]}};
+        for (uint32_t i = start; i < ends[id]; i++)
+            t->sites.items[t->sites.count++] = (site){t->positions[i], {0, following[i]}};
         TRY(add_pairs(t, NULL, id, RIGHT, &t->positions_used));
     }
     return BPE_OK;
@@ -348,21 +381,24 @@ static bpe_status list_pairs_of_many(trainer *t, uint32_t id_count, uint32_t *en
 static bpe_status list_pairs(trainer *t) {
     uint32_t id_count = t->base->model.vocab_size + (uint32_t)(t->merges.count / 2);
     bool few = id_count <= FEW_IDS && t->separator >= FEW_IDS && !t->merges.count;
-    void *scratch = few ? new_table((FEW_IDS + 1) * (FEW_IDS + 1), sizeof(tally)) : new_table(id_count + 2, 4);
+    void *scratch =
+        few ? new_table((FEW_IDS + 1) * (FEW_IDS + 1), sizeof(tally)) : new_table(id_count + 2, 4);
     free(t->losses);
     t->losses = calloc(EARLY_IDS * smaller(t->separator, EARLY_IDS), sizeof *t->losses);
     bpe_status status = !scratch || !t->losses ? BPE_NO_MEMORY
-                        : few ? list_pairs_of_few(t, scratch) : list_pairs_of_many(t, id_count, scratch);
+                        : few                  ? list_pairs_of_few(t, scratch)
+                                               : list_pairs_of_many(t, id_count, scratch);
     free(scratch);
     return status;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 3 fence 0
+// %% nbs/02_csrc/22_train_start.ipynb cell 6 fence 0
 #define BYTES_A_COUNT 256
 #define HIGHEST_FLOOR 8
 
 static bpe_status learn_all(trainer *t, uint64_t text_size) {
-    uint64_t guess = text_size / BYTES_A_COUNT / (t->options.merge_count + 1), least = t->options.min_frequency;
+    uint64_t guess = text_size / BYTES_A_COUNT / (t->options.merge_count + 1),
+             least = t->options.min_frequency;
     guess = guess < HIGHEST_FLOOR ? guess : HIGHEST_FLOOR;
     for (t->floor = guess > least ? guess : least;; t->floor = least) {
         TRY(list_pairs(t));
@@ -382,7 +418,7 @@ static bpe_status measure_pieces(piece_list pieces, uint64_t *size) {
     return BPE_OK;
 }
 
-// %% nbs/2_engine/21_train_start.ipynb cell 4 fence 0
+// %% nbs/02_csrc/22_train_start.ipynb cell 7 fence 0
 static bpe_status allocate(trainer *t, piece_list pieces) {
     uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1;
     if (cells > MAX_CELLS) return BPE_OVER_LIMIT;
@@ -391,19 +427,21 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
     t->id_bits = bits_for(m->vocab_size + t->options.merge_count + 1);
     size_t ids = (size_t)1 << t->id_bits;
     t->separator = (uint32_t)ids - 1;
-    if (!(t->cells = new_table((size_t)cells, 4)) || !(t->positions = new_table((size_t)cells + LINE_OF_POSITIONS, 8)) ||
-        !(t->tokens = new_table(ids, sizeof *t->tokens)) || !(t->tallies = new_table(ids, sizeof *t->tallies)) ||
-        !(t->tallied = new_table(ids + 1, 4)))
+    if (!(t->cells = new_table((size_t)cells, 4)) ||
+        !(t->positions = new_table((size_t)cells + LINE_OF_POSITIONS, 8)) ||
+        !(t->tokens = new_table(ids, sizeof *t->tokens)) ||
+        !(t->tallies = new_table(ids, sizeof *t->tallies)) || !(t->tallied = new_table(ids + 1, 4)))
         return BPE_NO_MEMORY;
     TRY(byte_list_reserve(&t->spellings, m->sections[TOKEN_DATA].length));
-    memcpy(t->spellings.items, m->sections[TOKEN_DATA].data, t->spellings.count = m->sections[TOKEN_DATA].length);
+    memcpy(t->spellings.items, m->sections[TOKEN_DATA].data,
+           t->spellings.count = m->sections[TOKEN_DATA].length);
     for (uint32_t id = 0; id < m->vocab_size; id++)
         t->tokens[id] = (trained_token){word_at(m, OFFSETS, id), (uint32_t)token_of(m, id).length, 1};
     t->tokens[t->separator].width = 1;
     return BPE_OK;
 }
 
-/* Train a trainer that is zeroed but for its base, options and watch. No piece is empty, and no count is 0.
+/* Train a trainer that is zeroed but for its base, options and poller. No piece is empty, and no count is 0.
  * The caller frees t->merges.items, whatever the status. */
 static bpe_status train(trainer *t, piece_list pieces) {
     bpe_encoder *e = NULL;
@@ -413,14 +451,14 @@ static bpe_status train(trainer *t, piece_list pieces) {
     if (status == BPE_OK) status = allocate(t, pieces);
     if (status == BPE_OK) {
         e->flags = t->options.flags;
-        e->watch = *t->watch;
+        e->poller = *t->poller;
         status = fill_cells(t, e, pieces);
         t->missing_byte = e->missing_byte;
     }
     bpe_encoder_free(e);
     if (status == BPE_OK) status = learn_all(t, text_size);
-    void *owned[] = {t->cells, t->positions, t->heavy.items, t->tokens, t->spellings.items, t->heap.items,
-                     t->sites.items, t->tallies, t->tallied, t->losses};
+    void *owned[] = {t->cells,      t->positions,   t->heavy.items, t->tokens,  t->spellings.items,
+                     t->heap.items, t->sites.items, t->tallies,     t->tallied, t->losses};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     return status;
 }

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/09_trie.ipynb cell 3 fence 0
+// %% nbs/02_csrc/10_trie.ipynb cell 6 fence 0
 #define NO_TOKEN 0xFFFFFF
 
 typedef struct {
@@ -29,16 +29,20 @@ static inline uint32_t longest_token(const trie *t, span text, size_t *steps) {
     return longest;
 }
 
-// %% nbs/2_engine/09_trie.ipynb cell 4 fence 0
-typedef struct { span text; uint32_t id; } keyword;
+// %% nbs/02_csrc/10_trie.ipynb cell 7 fence 0
+typedef struct {
+    span text;
+    uint32_t id;
+} keyword;
 enum { SLOT_TAKEN = 1, BASE_TAKEN = 2 };
 
 typedef struct {
     trie *trie;
     byte_list taken;
     size_t first_free;
-    keyword *spare;    /* room to sort in */
-    uint32_t *shorter; /* if not NULL: receives, by id, each keyword's longest proper prefix among the keywords */
+    keyword *spare; /* room to sort in */
+    uint32_t
+        *shorter; /* if not NULL: receives, by id, each keyword's longest proper prefix among the keywords */
 } trie_builder;
 
 static bpe_status extend_trie(trie_builder *b, size_t size) {
@@ -70,7 +74,7 @@ static bpe_status place_children(trie_builder *b, const uint8_t *bytes, size_t c
     }
 }
 
-// %% nbs/2_engine/09_trie.ipynb cell 5 fence 0
+// %% nbs/02_csrc/10_trie.ipynb cell 8 fence 0
 /* 0 for a keyword that ends at this depth, so that it sorts first. */
 static inline unsigned next_symbol(keyword word, size_t depth) {
     return depth < word.text.length ? word.text.data[depth] + 1u : 0;
@@ -93,9 +97,10 @@ static NEVER_INLINE void sort_by_symbol(keyword *words, size_t count, size_t dep
     memcpy(words, spare, count * sizeof *words);
 }
 
-/* Fill in one node: its token (the first keyword that ends here) and its base. Those that end are taken off. */
-static NEVER_INLINE bpe_status build_node(trie_builder *b, size_t slot, keyword **words, size_t *count, size_t depth,
-                                          uint32_t *last_token) {
+/* Fill in one node: its token (the first keyword that ends here) and its base. Those that end are taken off.
+ */
+static NEVER_INLINE bpe_status build_node(trie_builder *b, size_t slot, keyword **words, size_t *count,
+                                          size_t depth, uint32_t *last_token) {
     sort_by_symbol(*words, *count, depth, b->spare);
     uint8_t byte = depth ? (*words)->text.data[depth - 1] : 1, children[256];
     uint32_t token = NO_TOKEN;
@@ -120,7 +125,8 @@ static bpe_status build_subtree(trie_builder *b, size_t slot, keyword *words, si
     for (size_t first = 0, next; first < count; first = next) {
         uint8_t byte = words[first].text.data[depth];
         for (next = first + 1; next < count && words[next].text.data[depth] == byte;) next++;
-        TRY(build_subtree(b, b->trie->items[slot].base + byte, words + first, next - first, depth + 1, last_token));
+        TRY(build_subtree(b, b->trie->items[slot].base + byte, words + first, next - first, depth + 1,
+                          last_token));
     }
     return BPE_OK;
 }

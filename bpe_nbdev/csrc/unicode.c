@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 0
+// %% nbs/02_csrc/04_unicode.ipynb cell 1 fence 0
 #include "unicode_table.c"
 
 enum {
@@ -13,16 +13,18 @@ enum {
     WORD = 128    /* \w */
 };
 
-typedef struct { unsigned bits, size; } character;
+typedef struct {
+    unsigned bits, size;
+} character;
 
 #define HIGH_BITS UINT64_C(0x8080808080808080) /* none is set in eight bytes of ASCII */
 
-// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 1
+// %% nbs/02_csrc/04_unicode.ipynb cell 1 fence 1
 static inline character classed(uint32_t code, unsigned size) {
     return (character){unicode_classes[unicode_blocks[code >> 7] << 7 | (code & 127)], size};
 }
 
-// %% nbs/2_engine/04_unicode.ipynb cell 1 fence 2
+// %% nbs/02_csrc/04_unicode.ipynb cell 1 fence 2
 static inline bool continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
 
 /* The character at p. At the end of the text it has no bits and no size. */
@@ -64,7 +66,8 @@ static ALWAYS_INLINE const uint8_t *skip(const uint8_t *p, const uint8_t *end, u
 static size_t utf8_prefix(span text) {
     const uint8_t *p = text.data, *end = p + text.length;
     for (unsigned size; p < end; p += size) {
-        size = end - p >= 16 && !((read_u64(p) | read_u64(p + 8)) & HIGH_BITS) ? 16 : character_at(p, end).size;
+        size =
+            end - p >= 16 && !((read_u64(p) | read_u64(p + 8)) & HIGH_BITS) ? 16 : character_at(p, end).size;
         if (size == 1 && *p > 127) break;
     }
     return (size_t)(p - text.data);

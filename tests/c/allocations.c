@@ -1,4 +1,5 @@
-/* allocations TEXT TOKENIZER...: fail each allocation in turn. Each must give BPE_NO_MEMORY, and leak nothing. */
+/* allocations TEXT TOKENIZER...: fail each allocation in turn. Each must give BPE_NO_MEMORY, and leak
+ * nothing. */
 #include "failing.h"
 #include "harness.h"
 

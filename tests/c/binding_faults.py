@@ -9,8 +9,8 @@ import pytest
 from generators import random_text, trained_model
 
 from bpe_nbdev import _engine
+from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.engine import Engine, Pieces
-from bpe_nbdev.layout import pack
 from bpe_nbdev.reference import model_from_merges
 
 LIBRARY = ctypes.CDLL(_engine.__file__)

@@ -1,4 +1,5 @@
-/* Include this first. Then allocation number `failing_allocation` fails, and `live_blocks` counts those not freed. */
+/* Include this first. Then allocation number `failing_allocation` fails, and `live_blocks` counts those not
+ * freed. */
 #include <stdlib.h>
 
 long allocations, failing_allocation, live_blocks;
@@ -10,7 +11,9 @@ static inline void *counted(void *block) {
 
 static inline int fails_now(void) { return ++allocations == failing_allocation; }
 static inline void *failing_malloc(size_t size) { return fails_now() ? NULL : counted(malloc(size)); }
-static inline void *failing_calloc(size_t count, size_t size) { return fails_now() ? NULL : counted(calloc(count, size)); }
+static inline void *failing_calloc(size_t count, size_t size) {
+    return fails_now() ? NULL : counted(calloc(count, size));
+}
 
 static inline void *failing_aligned_alloc(size_t alignment, size_t size) {
     return fails_now() ? NULL : counted(aligned_alloc(alignment, size));

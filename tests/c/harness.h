@@ -5,8 +5,9 @@
 #include "train.c"
 #include "dropout.c"
 
-#define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
+#define CHECK(condition)                                                                                     \
+    ((condition) ? (void)0                                                                                   \
+                 : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
 
 /* In a block of exactly its size, so that AddressSanitizer sees a read of one byte too many. */
 static inline span exact_copy(span text) {
@@ -32,7 +33,10 @@ static inline void write_u32(uint8_t *p, size_t value) {
 
 /* Give a file the right magic number, version and checksum. */
 static inline void seal(uint8_t *file, size_t size) {
-    memcpy(file, "\x89" "BPE\r\n\x1a\n", 8);
+    memcpy(file,
+           "\x89"
+           "BPE\r\n\x1a\n",
+           8);
     write_u32(file + 8, FORMAT_VERSION);
     write_u32(file + 12, checksum(file + 16, size - 16));
 }
@@ -46,9 +50,8 @@ static inline id_list plain_ids(bpe_tokenizer *t, span text, unsigned flags) {
     bpe_encoder *e;
     CHECK(bpe_encoder_new(t, &e) == BPE_OK);
     e->flags = flags | HEAP_ONLY;
-    t->use_blocks = false;
+    e->splitter.use_blocks = false;
     CHECK(encode_text(e, text, NULL) == BPE_OK);
-    t->use_blocks = has_avx2();
     id_list ids = e->out;
     e->out = (id_list){0};
     bpe_encoder_free(e);
@@ -61,7 +64,8 @@ static inline id_list fast_ids(bpe_encoder *e, span text, unsigned flags) {
     bpe_status status = bpe_encoder_encode(e, text.data, text.length, flags, NULL, 0, &ids.capacity);
     CHECK(status == (ids.capacity ? BPE_BUFFER_TOO_SMALL : BPE_OK));
     if (ids.capacity) ids.items = malloc(4 * ids.capacity);
-    CHECK(bpe_encoder_encode(e, text.data, text.length, flags, ids.items, ids.capacity, &ids.count) == BPE_OK);
+    CHECK(bpe_encoder_encode(e, text.data, text.length, flags, ids.items, ids.capacity, &ids.count) ==
+          BPE_OK);
     return ids;
 }
 
@@ -85,8 +89,10 @@ static inline bool is_lossless(const bpe_tokenizer *t) {
 static inline void check_splitters(const bpe_tokenizer *t, span text) {
     size_t ends[BATCH_ROOM];
     for (size_t start = 0; start < text.length;)
-        for (size_t i = 0, count = split_batch(t->split, has_avx2(), text, start, ends); i < count; start = ends[i++])
-            CHECK(text.data + ends[i] == piece_end(text.data + start, text.data + text.length, t->split));
+        for (size_t i = 0, count = split_batch(t->splitter.rule, has_avx2(), text, start, ends); i < count;
+             start = ends[i++])
+            CHECK(text.data + ends[i] ==
+                  piece_end(text.data + start, text.data + text.length, t->splitter.rule));
 }
 
 static inline void check_cut(bpe_encoder *e, span text, unsigned flags, id_list whole) {
@@ -106,21 +112,30 @@ static inline bpe_status encode_with_dropout(bpe_encoder *e, span text) {
     return dropout_segment(&d, text);
 }
 
-/* Count the text's pieces, add them to a second counter, and learn merges from that. The caller frees them. */
+/* Count the text's pieces, add them to a second counter, and learn merges from that. The caller frees them.
+ */
 static inline bpe_status learn_from(const bpe_tokenizer *t, span text, tie_rule rule, id_list *merges) {
     counter first = {0}, total = {0};
-    watch w = {0};
-    trainer learner = {.base = t, .watch = &w, .options = {.merge_count = 40, .tie_break = rule, .min_frequency = 1,
-                       .max_token_bytes = UINT64_MAX, .max_vocab_bytes = MAX_VOCAB_BYTES, .flags = BPE_DROP_MISSING}};
+    poller w = {0};
+    trainer learner = {.base = t,
+                       .poller = &w,
+                       .options = {.merge_count = 40,
+                                   .tie_break = rule,
+                                   .min_frequency = 1,
+                                   .max_token_bytes = UINT64_MAX,
+                                   .max_vocab_bytes = MAX_VOCAB_BYTES,
+                                   .flags = BPE_DROP_MISSING}};
     uint64_t *counts = NULL;
     bpe_status status = count_text(&first, t, &w, text);
     if (status == BPE_OK && !(counts = new_table(first.ends.count, sizeof *counts))) status = BPE_NO_MEMORY;
     if (status == BPE_OK) {
         list_counts(&first, counts);
         counts[0] <<= 30; /* too heavy for a cell */
-        status = add_pieces(&total, &w, (piece_list){first.data.items, first.ends.items, counts, first.ends.count});
+        status = add_pieces(&total, &w,
+                            (piece_list){first.data.items, first.ends.items, counts, first.ends.count});
     }
-    if (status == BPE_OK) status = train(&learner, (piece_list){total.data.items, total.ends.items, counts, total.ends.count});
+    if (status == BPE_OK)
+        status = train(&learner, (piece_list){total.data.items, total.ends.items, counts, total.ends.count});
     free_counter(&first);
     free_counter(&total);
     free(counts);

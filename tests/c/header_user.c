@@ -1,4 +1,5 @@
-/* Uses every function of bpe.h as its comments describe. The vocabulary: 256 is "hi", 257 is <s>, 258 is </s>. */
+/* Uses every function of bpe.h as its comments describe. The vocabulary: 256 is "hi", 257 is <s>, 258 is
+ * </s>. */
 #include <assert.h>
 #include <errno.h>
 #include <string.h>
@@ -48,7 +49,8 @@ int main(void) {
     bpe_free(NULL);
 
     assert(bpe_load_memory(bpe_tokenizer_data, bpe_tokenizer_data_size, &t) == BPE_OK);
-    assert(bpe_vocab_size(t) == 259 && bpe_bos_id(t) == 257 && bpe_eos_id(t) == 258 && bpe_pad_id(t) == BPE_NO_ID);
+    assert(bpe_vocab_size(t) == 259 && bpe_bos_id(t) == 257 && bpe_eos_id(t) == 258 &&
+           bpe_pad_id(t) == BPE_NO_ID);
     assert(bpe_special_id(t, "</s>", 4) == 258 && bpe_special_id(t, "</s>!", 5) == BPE_NO_ID);
     assert(!memcmp(bpe_token_bytes(t, 256, &length), "hi", 2) && length == 2);
     assert(!bpe_token_bytes(t, 259, &length) && length == 0);

@@ -8,8 +8,8 @@ from confinement import capped
 from test_limits import doubling
 
 from bpe_nbdev import Tokenizer
+from bpe_nbdev.core.model import MAX_VOCAB_BYTES
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.model import MAX_VOCAB_BYTES
 
 
 @capped(megabytes=3072, seconds=30)

@@ -15,7 +15,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from generators import NAMED_SPLITS, odd_model, random_text, trained_model  # noqa: E402
 
-from bpe_nbdev.layout import pack  # noqa: E402
+from bpe_nbdev.core.native_file import pack  # noqa: E402
 
 SHORT_PASS = 1500  # runs
 

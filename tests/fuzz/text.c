@@ -1,4 +1,5 @@
-/* The first bytes choose a vocabulary and the rest are a text. The fast paths equal the plain ones, and decode back. */
+/* The first bytes choose a vocabulary and the rest are a text. The fast paths equal the plain ones, and
+ * decode back. */
 #include "../c/harness.h"
 
 enum { MOST_MERGES = 63, LONGEST = 400 };

@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from generators import valid_texts
 
 from bpe_nbdev import Tokenizer, crosscheck
-from bpe_nbdev.model import SPLIT_NAMES
+from bpe_nbdev.core.model import SPLIT_NAMES
 
 ENGINES = ["c", "hf", "tiktoken", "llama.cpp"]
 HEADER = "| Tokenizer | `c` | `hf` | `tiktoken` | `gguf` |\n|---|---|---|---|---|"

@@ -12,10 +12,10 @@ from export_table import TEXTS, trained_row
 from generators import ADDED, odd_model
 
 from bpe_nbdev import Tokenizer, crosscheck
+from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken
 from bpe_nbdev.formats.gguf import _ALWAYS_SPECIAL, _RULES, CONTROL, NORMAL, USER_DEFINED
 from bpe_nbdev.formats.gguf_layout import I32, STRING, Value, pack_keys, read_keys
 from bpe_nbdev.formats.spelling import spell
-from bpe_nbdev.model import SPLIT_NAMES, AddedToken
 
 
 def checked(tok, texts, **options):
@@ -24,7 +24,7 @@ def checked(tok, texts, **options):
 
 @pytest.mark.parametrize("split", SPLIT_NAMES)
 def test_the_manuals_table_is_what_running_it_gives(split):
-    assert trained_row(split) in (ROOT / "nbs/8_manual/08_formats.ipynb").read_text("utf-8")
+    assert trained_row(split) in (ROOT / "nbs/manual/formats.ipynb").read_text("utf-8")
 
 
 def test_gpt2_is_split_rightly(tmp_path):

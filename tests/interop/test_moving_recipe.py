@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pages import code, fences, run_shell
 
-RECIPE = "8_manual/04_moving"
+RECIPE = "recipes/moving"
 (TO_TRANSFORMERS, FROM_ELSEWHERE), (LLAMA_CPP, CHECK) = fences(RECIPE, "python"), fences(RECIPE, "sh")
 
 

@@ -23,7 +23,7 @@ from agreement import MODELS, RANK_FILES, hub_pair, rank_pair  # noqa: E402
 
 GPT2, ROBERTA, SMOLLM = MODELS
 SAMPLE = [inspect.getsource(textwrap), *valid_texts(0, 200, ["<|endoftext|>", " <mask>"]), *random_unicode(0, 1500)]
-MANUAL = (ROOT / "nbs/8_manual/08_formats.ipynb").read_text("utf-8")
+MANUAL = (ROOT / "nbs/manual/formats.ipynb").read_text("utf-8")
 pretrained = cache(Tokenizer.from_pretrained)
 
 

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bpe_nbdev import Tokenizer, evaluate
 
-RECIPE = "8_manual/06_adapt_gpt2"
+RECIPE = "recipes/adapt_gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENGLISH = list(topics.values())[:20]
 

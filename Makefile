@@ -4,6 +4,7 @@ DEV := .venvs/dev
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 LOWEST = $(subst >=,==,$(shell grep -oE '[a-z_]+>=[0-9.]+' settings.ini))
 C_FILES = $(filter-out %_table.c,$(wildcard bpe_nbdev/csrc/* tests/*/*.[ch] benchmarks/*.c))
+VOCABULARIES := .cache/vocabularies/ready
 HEAVY := tensorflow==% transformers==%
 
 .PHONY: demo test suite lint on-python lowest docs bench interop sanitize portability fuzz export engine
@@ -35,7 +36,7 @@ lowest: .venvs/lowest-heavy/ready
 # Tests against heavy peers, which the everyday environment does without. llama.cpp comes from conda-forge, through
 # micromamba, unless LLAMA_TOKENIZE gives the path of a llama-tokenize that you have.
 LLAMA_TOKENIZE ?= .venvs/llama/bin/llama-tokenize
-interop: .venvs/interop/ready .venvs/tokenizers-1/ready $(LLAMA_TOKENIZE)
+interop: .venvs/interop/ready $(VOCABULARIES) .venvs/tokenizers-1/ready $(LLAMA_TOKENIZE)
 	.venvs/interop/bin/python setup.py -q build_ext --inplace
 	LLAMA_TOKENIZE="$(LLAMA_TOKENIZE)" .venvs/interop/bin/pytest -q -o addopts=-ra tests/interop
 	PYTHONPATH=.venvs/tokenizers-1 .venvs/interop/bin/pytest -q tests/test_exports.py
@@ -61,7 +62,7 @@ demo: .venvs/demo/ready
 	.venvs/demo/bin/python tools/demo.py $(CORPUS)
 
 # ROWS="train-split decode" runs only those. The text is built from Debian packages: run `apt-get update` first.
-bench: .venvs/bench/ready
+bench: .venvs/bench/ready $(VOCABULARIES)
 	.venvs/bench/bin/python setup.py -q build_ext --inplace
 	.venvs/bench/bin/python benchmarks/run.py $(ROWS)
 
@@ -96,11 +97,16 @@ $(DEV)/ready: settings.ini setup.py
 .venvs/interop/ready: settings.ini setup.py tests/interop/requirements.txt
 	$(PYTHON) -m venv .venvs/interop
 	.venvs/interop/bin/pip install -q -e . -r tests/interop/requirements.txt
+	.venvs/interop/bin/pip install -q --no-deps megatron-core  # only its reader of shards is used
 	touch $@
 
 # transformers needs tokenizers below 0.24, so 1.0 lies apart, to be put first on the path.
 .venvs/tokenizers-1/ready: .venvs/interop/ready
 	.venvs/interop/bin/pip install -q --upgrade --no-deps --target $(@D) "tokenizers>=1,<2"
+	touch $@
+
+$(VOCABULARIES): tools/vocabularies.py | $(DEV)/ready
+	$(DEV)/bin/python tools/vocabularies.py $(@D)
 	touch $@
 
 .venvs/llama/bin/llama-tokenize:

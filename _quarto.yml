@@ -35,10 +35,18 @@ website:
           - 01_core/07_pipeline.ipynb
           - section: Going further
             contents:
-              - 01_core/08_dropout.ipynb
-              - 01_core/09_native_file.ipynb
-              - 01_core/10_features.ipynb
-              - 01_core/11_protocol.ipynb
+              - 01_core/08_normalizing.ipynb
+              - 01_core/09_characters.ipynb
+              - 01_core/10_dropout.ipynb
+              - 01_core/11_unicode.ipynb
+              - 01_core/12_patterns.ipynb
+              - 01_core/13_steps.ipynb
+              - 01_core/14_split_tables.ipynb
+              - 01_core/15_machines.ipynb
+              - 01_core/16_native_file.ipynb
+              - 01_core/17_features.ipynb
+              - 01_core/18_lookup.ipynb
+              - 01_core/19_protocol.ipynb
       - section: Make it fast
         contents:
           - 02_csrc/01_costs.ipynb
@@ -50,35 +58,38 @@ website:
             contents:
               - 02_csrc/04_unicode.ipynb
               - 02_csrc/05_split.ipynb
-              - 02_csrc/06_blocks.ipynb
-              - 02_csrc/07_splitter.ipynb
+              - 02_csrc/06_vectors.ipynb
+              - 02_csrc/07_blocks.ipynb
+              - 02_csrc/08_tables.ipynb
+              - 02_csrc/09_splitter.ipynb
           - section: Merging
             contents:
-              - 02_csrc/08_heap.ipynb
-              - 02_csrc/09_lanes.ipynb
-              - 02_csrc/10_trie.ipynb
-              - 02_csrc/11_seams.ipynb
+              - 02_csrc/10_heap.ipynb
+              - 02_csrc/11_lanes.ipynb
+              - 02_csrc/12_trie.ipynb
+              - 02_csrc/13_seams.ipynb
           - section: Encoding and decoding
             contents:
-              - 02_csrc/12_load.ipynb
-              - 02_csrc/13_added.ipynb
-              - 02_csrc/14_cache.ipynb
-              - 02_csrc/15_encoder.ipynb
-              - 02_csrc/16_queue.ipynb
-              - 02_csrc/17_encode.ipynb
-              - 02_csrc/18_decode.ipynb
-              - 02_csrc/19_cuts.ipynb
+              - 02_csrc/14_load.ipynb
+              - 02_csrc/15_normalize.ipynb
+              - 02_csrc/16_added.ipynb
+              - 02_csrc/17_cache.ipynb
+              - 02_csrc/18_encoder.ipynb
+              - 02_csrc/19_queue.ipynb
+              - 02_csrc/20_encode.ipynb
+              - 02_csrc/21_decode.ipynb
+              - 02_csrc/22_cuts.ipynb
           - section: Training
             contents:
-              - 02_csrc/20_count.ipynb
-              - 02_csrc/21_train.ipynb
-              - 02_csrc/22_train_start.ipynb
+              - 02_csrc/23_count.ipynb
+              - 02_csrc/24_train.ipynb
+              - 02_csrc/25_train_start.ipynb
           - section: The binding
             contents:
-              - 02_csrc/23_binding.ipynb
-              - 02_csrc/24_binding_encoding.ipynb
-              - 02_csrc/25_binding_decoding.ipynb
-              - 02_csrc/26_binding_training.ipynb
+              - 02_csrc/26_binding.ipynb
+              - 02_csrc/27_binding_encoding.ipynb
+              - 02_csrc/28_binding_decoding.ipynb
+              - 02_csrc/29_binding_training.ipynb
       - section: The tokenizer
         contents:
           - 03_tokenizer/01_tokenizer.ipynb
@@ -98,13 +109,20 @@ website:
               - 04_formats/07_patterns.ipynb
               - 04_formats/08_ranks.ipynb
               - 04_formats/09_tiktoken.ipynb
-              - 04_formats/10_hf_steps.ipynb
-              - 04_formats/11_hf_config.ipynb
-              - 04_formats/12_hf.ipynb
-              - 04_formats/13_gguf_layout.ipynb
-              - 04_formats/14_gguf.ipynb
-              - 04_formats/15_hub.ipynb
-              - 04_formats/16_minbpe.ipynb
+              - 04_formats/10_tekken.ipynb
+              - 04_formats/11_hf_steps.ipynb
+              - 04_formats/12_hf_spaces.ipynb
+              - 04_formats/13_hf_config.ipynb
+              - 04_formats/14_hf.ipynb
+              - 04_formats/15_gguf_layout.ipynb
+              - 04_formats/16_gguf_splits.ipynb
+              - 04_formats/17_gguf_tokens.ipynb
+              - 04_formats/18_gguf.ipynb
+              - 04_formats/19_scores.ipynb
+              - 04_formats/20_sentencepiece.ipynb
+              - 04_formats/21_llama2c.ipynb
+              - 04_formats/22_hub.ipynb
+              - 04_formats/23_minbpe.ipynb
           - section: The cross-check
             contents:
               - 05_checking/01_checking.ipynb
@@ -116,10 +134,15 @@ website:
         contents:
           - 06_recipes/01_folder.ipynb
           - 06_recipes/02_pytorch.ipynb
-          - 06_recipes/03_c_program.ipynb
-          - 06_recipes/04_moving.ipynb
-          - 06_recipes/05_adapt_gpt2.ipynb
-          - 06_recipes/06_cluster.ipynb
+          - 06_recipes/03_mixture.ipynb
+          - 06_recipes/04_fine_tuning.ipynb
+          - 06_recipes/05_chunking.ipynb
+          - 06_recipes/06_c_program.ipynb
+          - 06_recipes/07_moving.ipynb
+          - 06_recipes/08_adapt_gpt2.ipynb
+          - 06_recipes/09_adapt_mistral.ipynb
+          - 06_recipes/10_pruning.ipynb
+          - 06_recipes/11_cluster.ipynb
       - section: Manual
         contents:
           - 07_manual/01_coming_from.ipynb
@@ -136,13 +159,15 @@ website:
           - 08_research/02_extending.ipynb
           - 08_research/03_superwords.ipynb
           - 08_research/04_pruning.ipynb
-          - 08_research/05_showing.ipynb
-          - 08_research/06_explaining.ipynb
+          - 08_research/05_editing.ipynb
+          - 08_research/06_showing.ipynb
+          - 08_research/07_explaining.ipynb
       - section: Evaluation
         contents:
           - 09_evaluation/01_evaluation.ipynb
-          - 09_evaluation/02_plots.ipynb
-          - 09_evaluation/03_tables.ipynb
+          - 09_evaluation/02_audit.ipynb
+          - 09_evaluation/03_plots.ipynb
+          - 09_evaluation/04_tables.ipynb
       - section: Training data
         contents:
           - 10_data/01_shards.ipynb
@@ -152,9 +177,17 @@ website:
           - 10_data/05_writer.ipynb
           - 10_data/06_checkpoints.ipynb
           - 10_data/07_shuffling.ipynb
-          - 10_data/08_dataset.ipynb
-          - 10_data/09_sentence_piece.ipynb
-          - 10_data/10_wiki.ipynb
+          - 10_data/08_batches.ipynb
+          - 10_data/09_dataset.ipynb
+          - 10_data/10_mixture.ipynb
+          - 10_data/11_packing.ipynb
+          - 10_data/12_sentence_piece.ipynb
+          - 10_data/13_wiki.ipynb
+      - section: Conversations
+        contents:
+          - 11_chat/01_templates.ipynb
+          - 11_chat/02_masks.ipynb
+          - 11_chat/03_conversations.ipynb
       - section: Other tokenizers
         contents:
           - 12_lexical/01_words.ipynb
@@ -173,13 +206,16 @@ website:
               - 13_corpus/03_options.ipynb
               - 13_corpus/04_compression.ipynb
               - 13_corpus/05_decoding.ipynb
-              - 13_corpus/06_plain.ipynb
-              - 13_corpus/07_records.ipynb
-              - 13_corpus/08_json_records.ipynb
-              - 13_corpus/09_tables.ipynb
-              - 13_corpus/10_columns.ipynb
-              - 13_corpus/11_sampling.ipynb
-              - 13_corpus/12_dividing.ipynb
+              - 13_corpus/06_remote.ipynb
+              - 13_corpus/07_archives.ipynb
+              - 13_corpus/08_plain.ipynb
+              - 13_corpus/09_records.ipynb
+              - 13_corpus/10_json_records.ipynb
+              - 13_corpus/11_tables.ipynb
+              - 13_corpus/12_columns.ipynb
+              - 13_corpus/13_reading.ipynb
+              - 13_corpus/14_sampling.ipynb
+              - 13_corpus/15_dividing.ipynb
           - section: The engine, from Python
             contents:
               - 14_engine/01_engine.ipynb
@@ -187,26 +223,32 @@ website:
               - 14_engine/03_encoding.ipynb
               - 14_engine/04_batch.ipynb
               - 14_engine/05_alignment.ipynb
-              - 14_engine/06_memory.ipynb
-              - 14_engine/07_workers.ipynb
-              - 14_engine/08_counting.ipynb
-              - 14_engine/09_piece_counts.ipynb
-              - 14_engine/10_training.ipynb
+              - 14_engine/06_decoding.ipynb
+              - 14_engine/07_chunking.ipynb
+              - 14_engine/08_memory.ipynb
+              - 14_engine/09_workers.ipynb
+              - 14_engine/10_counting.ipynb
+              - 14_engine/11_piece_counts.ipynb
+              - 14_engine/12_training.ipynb
           - section: Commands
             contents:
               - 15_cli/01_cli.ipynb
               - 15_cli/02_options.ipynb
               - 15_cli/03_commands.ipynb
               - 15_cli/04_data.ipynb
-              - 15_cli/05_vocabularies.ipynb
-              - 15_cli/06_main.ipynb
+              - 15_cli/05_shards.ipynb
+              - 15_cli/06_budgets.ipynb
+              - 15_cli/07_vocabularies.ipynb
+              - 15_cli/08_editing.ipynb
+              - 15_cli/09_main.ipynb
           - section: Small parts
             contents:
               - 16_support/01_errors.ipynb
-              - 16_support/02_files.ipynb
-              - 16_support/03_json_files.ipynb
-              - 16_support/04_progress.ipynb
-              - 16_support/05_parallel.ipynb
-              - 16_support/06_display.ipynb
-              - 16_support/07_signatures.ipynb
-              - 16_support/08_aliases.ipynb
+              - 16_support/02_sizes.ipynb
+              - 16_support/03_files.ipynb
+              - 16_support/04_json_files.ipynb
+              - 16_support/05_progress.ipynb
+              - 16_support/06_parallel.ipynb
+              - 16_support/07_display.ipynb
+              - 16_support/08_signatures.ipynb
+              - 16_support/09_aliases.ipynb

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Tokenizer']
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #6f1ae475
-from collections.abc import Collection, Iterable, Iterator, Sequence
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #dbf33b91
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from operator import length_hint
 from os.path import splitext
@@ -17,27 +17,43 @@ from numpy.typing import NDArray
 
 import bpe_nbdev._engine as _engine
 import bpe_nbdev.formats as formats
+from .chat.conversations import Chat, ChatEncoder
+from .chat.templates import template_of, with_template
 from .core.added import add_special_tokens
+from .core.lookup import index_of, token_list
 from .core.model import Ids, Model, Text, as_bytes
 from .core.native_file import pack
 from .core.pipeline import model_from_merges
-from .core.splitting import SplitChoice, split_steps
+from .core.steps import ALL_SPLIT_NAMES, SplitChoice, describe_split, split_steps
 from .corpus import CorpusLike
 from .corpus.plain import bundled
-from .engine import Engine, alignment, encoding, training, unpack
-from .engine.alignment import StreamDecoder
+from bpe_nbdev.engine import (
+    FIRST_CONTINUES,
+    SKIP_SPECIAL,
+    SKIP_UNKNOWN,
+    Engine,
+    alignment,
+    chunking,
+    encoding,
+    training,
+    unpack,
+    why_python,
+)
 from .engine.batch import Batch
+from .engine.chunking import Chunk
 from .engine.counting import CountOptions
+from .engine.decoding import StreamDecoder
 from .engine.encoding import BpeEncoder, Encoded, choose
 from .engine.jobs import JOB_BYTES, Job
-from .engine.piece_counts import PieceCounts
+from .engine.piece_counts import DEFAULT_SPLIT, PieceCounts
 from .engine.training import MergeOptions, ModelOptions
 from .formats import hf, hub, tiktoken
 from .research import explaining, extending, pruning, showing, superwords
+from .research.editing import add_words, rename_tokens, with_special_first
 from .support.errors import warn
 from .support.files import StrPath
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #bab284b8
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #dc707294
 class Tokenizer:
     """A BPE tokenizer. Make one with `train`, `load` or `from_merges`. Two are equal if their fingerprints are."""
 
@@ -50,10 +66,13 @@ class Tokenizer:
             )
         self._engine = Engine.of(model)
         self._handle = self._engine.handle
-        self._all_in_c = not (model.custom_split or model.nfc)
+        self._all_in_c = not self._engine.needs_python
+        if reason := why_python(model):
+            warn(f"{reason}: it runs in Python, about a hundred times slower, and cannot be exported to C")
 
     def __repr__(self) -> str:
-        split = " + ".join(step if isinstance(step, str) else "custom" for step in self.model.split) or "none"
+        if (split := describe_split(self.model.split)) not in ALL_SPLIT_NAMES:
+            split = " + ".join(step if isinstance(step, str) else "custom" for step in self.model.split)
         return f"<Tokenizer: {self.vocab_size:,} ids, split {split}, {len(self.model.special_tokens):,} special>"
 
     def __eq__(self, other: object) -> bool:
@@ -85,12 +104,33 @@ class Tokenizer:
 
     @property
     def vocab(self) -> list[bytes]:
-        """A new list of each id's bytes. An unused id has none."""
-        return self.model.tokens()
+        """A list of each id's bytes, which is yours to change. An unused id has none."""
+        return token_list(self.model)
+
+    @property
+    def ids_fingerprint(self) -> str:
+        """A digest of all that decides the ids of a text, without metadata such as a chat template."""
+        return self.model.ids_fingerprint
+
+    def same_ids(self, other: "Tokenizer") -> bool:
+        """Whether `other` has the same tokens, merges and rules, whatever metadata and padding token each has."""
+        if not isinstance(other, Tokenizer):
+            raise TypeError(
+                f"other must be a Tokenizer, not a {type(other).__name__}: load its files with Tokenizer.load"
+            )
+        return self.ids_fingerprint == other.ids_fingerprint
+
+    def token_id(self, spelling: Text) -> int | None:
+        """The id of the one token that has this `spelling`, special or not, or else `None`."""
+        return index_of(self.model).id_of(spelling)
+
+    def ids_with_prefix(self, prefix: Text) -> list[int]:
+        """The ids of all tokens that start with `prefix`, special ones too, in rising order."""
+        return index_of(self.model).with_prefix(prefix)
 
     def token_bytes(self, token_id: int) -> bytes:
         """The bytes of one id."""
-        return self._engine.decode([token_id])
+        return self._engine.decode([token_id], FIRST_CONTINUES)
 
     @property
     def byte_lengths(self) -> NDArray[np.int64]:
@@ -213,7 +253,12 @@ class Tokenizer:
             seed=seed,
         )
         ids, offsets = encoding.gather(runs, sum(map(length_hint, texts)) if isinstance(texts, list | tuple) else 0)
-        return Batch(ids, offsets, next(filler for filler in (self.pad_id, self.eos_id, 0) if filler is not None))
+        return Batch(
+            ids,
+            offsets,
+            next(filler for filler in (self.pad_id, self.eos_id, 0) if filler is not None),
+            self.eos_id if eos else None,
+        )
 
     def count(
         self,
@@ -231,18 +276,103 @@ class Tokenizer:
         )
         return sum(len(run.ids) for run in runs)
 
-    def spans(self, text: Text, unit: str = "byte", *, allowed_special: Collection[str] = ()) -> list[tuple[int, int]]:
-        """The `(start, end)` in `text` of each id that `encode` gives, counted in `"byte"` or `"char"`."""
-        choices = choose(self.model, allowed_special=allowed_special)
+    def spans(
+        self, text: Text, unit: str = "byte", *, allowed_special: Collection[str] = (), drop_missing: bool = False
+    ) -> list[tuple[int, int]]:
+        """The `(start, end)` in `text` of each id that `encode` gives, counted in the `unit` `"byte"` or `"char"`."""
+        choices = choose(self.model, allowed_special=allowed_special, drop_missing=drop_missing)
         return alignment.spans(self._engine, as_bytes(text), unit, choices)
 
-    def decode_bytes(self, ids: Iterable[int], *, skip_special: bool = False) -> bytes:
-        """Turn ids into exactly the bytes that they stand for."""
-        return self._engine.decode(ids, skip_special)
+    def span_array(
+        self, text: Text, unit: str = "byte", *, allowed_special: Collection[str] = (), drop_missing: bool = False
+    ) -> NDArray[np.int64]:
+        """Like `spans`, but as an array with a row for each id, which takes 16 bytes an id."""
+        choices = choose(self.model, allowed_special=allowed_special, drop_missing=drop_missing)
+        return alignment.span_array(self._engine, as_bytes(text), unit, choices)
 
-    def decode(self, ids: Iterable[int], *, errors: str = "replace", skip_special: bool = False) -> str:
-        """Turn ids into text. `errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`."""
-        return self._engine.decode_text(ids, skip_special, errors)
+    def chunks(
+        self,
+        text: Text,
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        allowed_special: Collection[str] = (),
+        drop_missing: bool = False,
+    ) -> list[Chunk]:
+        """Cut a text into chunks that each encode to at most `max_tokens`, by preference between paragraphs.
+
+        Each has `.text`, `.start` and `.end`, and repeats at most `overlap` tokens of the one before.
+        """
+        choices = choose(self.model, allowed_special=allowed_special, drop_missing=drop_missing)
+        return chunking.chunks(self._engine, text, max_tokens, overlap, choices)
+
+    def clip(
+        self,
+        text: Text,
+        max_tokens: int,
+        *,
+        side: str = "right",
+        allowed_special: Collection[str] = (),
+        drop_missing: bool = False,
+    ) -> Any:
+        """The text, cut on the `side` `"right"` or `"left"` so that it encodes to at most `max_tokens`."""
+        choices = choose(self.model, allowed_special=allowed_special, drop_missing=drop_missing)
+        return chunking.clip(self._engine, text, max_tokens, side, choices)
+
+    @property
+    def chat_template(self) -> str | None:
+        """The Jinja source that lays out this model's conversations, if it has one. Of several, the default."""
+        return template_of(self.model)
+
+    def with_chat_template(self, source: str) -> Self:
+        """A tokenizer with this Jinja `source` as its template. `"chatml"` names one, and adds its special tokens."""
+        return type(self)(with_template(self.model, source))
+
+    def encode_chat(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        add_generation_prompt: bool = False,
+        learn: str = "assistant",
+        allowed_special: Collection[str] = (),
+        drop_missing: bool = False,
+        **template_variables: Any,
+    ) -> Chat:
+        """Turn `messages` into `.ids` with the chat template, and a `.mask` of those to learn. Needs the `chat` extra.
+
+        `learn` is `"assistant"` for each assistant turn, `"last"` for the last of them, or `"all"`. `tools` are JSON
+        schemas. `add_generation_prompt` ends with the header of a new assistant turn. A special token's spelling in a
+        message or a tool stays text, unless it is in `allowed_special`. `template_variables` go to the template.
+        """
+        encoder = ChatEncoder(self._engine, learn=learn, allowed_special=allowed_special, drop_missing=drop_missing)
+        return encoder.encode(messages, template_variables | {"tools": tools}, add_generation_prompt)
+
+    def decode_bytes(self, ids: Iterable[int], *, skip_special: bool = False, skip_unknown: bool = False) -> bytes:
+        """Turn ids into exactly the bytes that they stand for."""
+        return self._engine.decode(ids, SKIP_SPECIAL * bool(skip_special) | SKIP_UNKNOWN * bool(skip_unknown))
+
+    def decode(
+        self, ids: Iterable[int], *, errors: str = "replace", skip_special: bool = False, skip_unknown: bool = False
+    ) -> str:
+        """Turn ids into text. `errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`.
+
+        `skip_special` leaves out special tokens, and `skip_unknown` any number that is no id, such as the label -100.
+        """
+        return self._engine.decode_text(
+            ids, SKIP_SPECIAL * bool(skip_special) | SKIP_UNKNOWN * bool(skip_unknown), errors
+        )
+
+    def decode_batch(
+        self,
+        rows: Iterable[Iterable[int]],
+        *,
+        errors: str = "replace",
+        skip_special: bool = False,
+        skip_unknown: bool = False,
+    ) -> list[str]:
+        """Decode each of the `rows` of a `Batch`, a list, an array or a tensor."""
+        return [self.decode(row, errors=errors, skip_special=skip_special, skip_unknown=skip_unknown) for row in rows]
 
     def stream_decoder(self, *, errors: str = "replace", skip_special: bool = False) -> StreamDecoder:
         """A decoder that takes one id at a time, and returns only whole characters."""
@@ -260,17 +390,21 @@ class Tokenizer:
         max_memory: int | str | None = None,
         threads: int | None = None,
         executor: Executor | None = None,
+        scripts: Iterable[str] | None = None,
         progress: bool | None = None,
     ) -> Self:
         """A tokenizer of `vocab_size` ids in all: the old ones, merges learned from `corpus`, then new special tokens.
 
-        The options are those of `train`.
+        With `scripts`, such as `["Cyrillic"]`, only those are learned, so that other text keeps its ids. The other
+        options are those of `train`.
         """
         merging = MergeOptions(tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes)
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
         plan = ModelOptions(special_tokens=special_tokens)
         return type(self)(
-            extending.extend(self._engine, corpus, vocab_size, plan=plan, merging=merging, counting=counting)
+            extending.extend(
+                self._engine, corpus, vocab_size, plan=plan, merging=merging, counting=counting, scripts=scripts
+            )
         )
 
     def new_token_spellings(self, old: "Tokenizer") -> dict[int, list[int]]:
@@ -288,13 +422,15 @@ class Tokenizer:
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
+        keep: Iterable[int | Text] = (),
     ) -> tuple[Self, dict[int, int]]:
         """A tokenizer of `vocab_size` ids, without the tokens that `corpus` uses least, and `{old id: new id}`.
 
-        Bytes and added tokens stay, and so does the order of the ids. The options are those of `train`.
+        Bytes, added tokens and the ids or spellings in `keep` stay, and so does the order of the ids. The other
+        options are those of `train`.
         """
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
-        model, new_ids = pruning.prune(self._engine, corpus, vocab_size, counting)
+        model, new_ids = pruning.prune(self._engine, corpus, vocab_size, counting, keep)
         return type(self)(model), new_ids
 
     def truncate(self, vocab_size: int) -> tuple[Self, dict[int, int]]:
@@ -302,9 +438,22 @@ class Tokenizer:
         model, new_ids = pruning.truncate(self.model, vocab_size)
         return type(self)(model), new_ids
 
-    def show(self, text: Text, *, allowed_special: Collection[str] = (), max_tokens: int = 5000) -> showing.TokenView:
-        """The text's first `max_tokens` tokens in colour, for a notebook or for `print`."""
-        return showing.show(self.model, self.encode(text, allowed_special=allowed_special), max_tokens)
+    def show(
+        self,
+        text: Text | Iterable[int],
+        *,
+        allowed_special: Collection[str] = (),
+        max_tokens: int = 5000,
+        drop_missing: bool = False,
+    ) -> showing.TokenView:
+        """The first `max_tokens` tokens of a text, or of a row of ids, in colour, for a notebook or for `print`."""
+        if isinstance(text, Text):
+            return showing.show(
+                self.model, self.encode(text, allowed_special=allowed_special, drop_missing=drop_missing), max_tokens
+            )
+        ids = text.tolist() if hasattr(text, "tolist") else list(text)
+        self.decode_bytes(ids)  # which refuses what is no id
+        return showing.show(self.model, ids, max_tokens)
 
     def explain(self, text: Text, *, allowed_special: Collection[str] = ()) -> explaining.Explanation:
         """The merges of a short text, step by step and as trees, for a notebook or for `print`."""
@@ -316,7 +465,8 @@ class Tokenizer:
         corpus: CorpusLike | PieceCounts,
         vocab_size: int,
         *,
-        split: SplitChoice = training.DEFAULT_SPLIT,
+        split: SplitChoice = DEFAULT_SPLIT,
+        normalize: str | None = None,
         special_tokens: Iterable[str] = (),
         bos_token: str | None = None,
         eos_token: str | None = None,
@@ -325,6 +475,7 @@ class Tokenizer:
         min_frequency: int = 1,
         max_token_bytes: int | None = None,
         superword_after: int | None = None,
+        special_first: bool = False,
         max_memory: int | str | None = None,
         threads: int | None = None,
         executor: Executor | None = None,
@@ -333,21 +484,30 @@ class Tokenizer:
         """Learn a tokenizer of `vocab_size` ids: 256 bytes, then the merges, then the special tokens.
 
         `corpus` is the text itself (`str` or `bytes`), a `Path`, an iterable of documents, a `Corpus`, or
-        `PieceCounts`, which bring their own split and special tokens. `split` is a name or a compiled pattern. A BOS,
+        `PieceCounts`, which bring their own split and special tokens. `split` is a name, a compiled pattern, a
+        `Split`, or a list of those as steps. `normalize` is `"NFC"` or `"NFKC"`. A BOS,
         EOS or padding token is made special if it is not listed so. To stay within `max_memory`, in bytes or as
         `"2GB"`, the rarest pieces are dropped, with a warning. An `executor`'s workers count the corpus, each on
         `threads` threads (then 1 by default). The result depends on neither.
 
         With `superword_after`, merges cross spaces and punctuation once the bytes and merges are that many ids.
+        With `special_first`, the special tokens take the lowest ids.
         """
         plan = ModelOptions(
-            split=split, special_tokens=special_tokens, bos_token=bos_token, eos_token=eos_token, pad_token=pad_token
+            split=split,
+            normalize=normalize,
+            special_tokens=special_tokens,
+            bos_token=bos_token,
+            eos_token=eos_token,
+            pad_token=pad_token,
         )
         merging = MergeOptions(tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes)
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
         if superword_after is None:
-            return cls(training.train(corpus, vocab_size, plan=plan, merging=merging, counting=counting))
-        return cls(superwords.train(corpus, vocab_size, superword_after, plan=plan, merging=merging, counting=counting))
+            model = training.train(corpus, vocab_size, plan=plan, merging=merging, counting=counting)
+        else:
+            model = superwords.train(corpus, vocab_size, superword_after, plan=plan, merging=merging, counting=counting)
+        return cls(with_special_first(model) if special_first else model)
 
     @classmethod
     def from_merges(
@@ -374,12 +534,24 @@ class Tokenizer:
         return cls(add_special_tokens(model, () if special_tokens is None else special_tokens))
 
     @classmethod
-    def from_pretrained(cls, repo_id: str, *, revision: str | None = None, split: SplitChoice = None) -> Self:
+    def from_pretrained(
+        cls,
+        repo_id: str,
+        *,
+        revision: str | None = None,
+        split: SplitChoice = None,
+        subfolder: str = "",
+        token: str | bool | None = None,
+        local_files_only: bool = False,
+    ) -> Self:
         """Load a model's tokenizer from the Hugging Face Hub, at a branch, tag or commit. Needs the `hub` extra.
 
-        `split` is as in `load`.
+        `split` is as in `load`. `revision`, `subfolder`, `token` and `local_files_only` are as in `huggingface_hub`.
         """
-        return cls.load(hub.download(repo_id, revision), split=split)
+        return cls.load(
+            hub.download(repo_id, revision, subfolder=subfolder, token=token, local_files_only=local_files_only),
+            split=split,
+        )
 
     def with_special_tokens(
         self,
@@ -392,6 +564,14 @@ class Tokenizer:
         """A tokenizer with these special tokens too, and every old id kept. A `{spelling: id}` mapping chooses ids."""
         return type(self)(add_special_tokens(self.model, tokens, bos_token, eos_token, pad_token))
 
+    def with_tokens(self, words: Iterable[str]) -> Self:
+        """A tokenizer in which each of these `words` is one token, if it is not yet. Every old id is kept."""
+        return type(self)(add_words(self.model, words))
+
+    def with_renamed_tokens(self, names: Mapping[str, str]) -> Self:
+        """A tokenizer in which special tokens have new `names`, given as `{old: new}`, and their old ids."""
+        return type(self)(rename_tokens(self.model, names))
+
     def save(self, path: StrPath) -> None:
         """Write the native file, usually named `*.bpe`. An older file is replaced whole or not at all."""
         if format := {".json": "hf", ".tiktoken": "tiktoken", ".gguf": "gguf", ".pap": "pap"}.get(splitext(path)[1]):
@@ -401,8 +581,9 @@ class Tokenizer:
     def export(self, path: StrPath, format: str, *, overwrite: bool = False, embed: bool = False) -> None:
         """Write the tokenizer for another program, or say why that would change its ids.
 
-        `"hf"` and `"c"` write a folder; for `"c"`, `embed` adds the vocabulary as a C array. `"tiktoken"`, `"gguf"` and
-        `"pap"` write a file. Without `overwrite`, no file that has other contents is replaced.
+        `"hf"` and `"c"` write a folder; for `"c"`, `embed` adds the vocabulary as a C array. `"tiktoken"`, `"gguf"`,
+        `"sentencepiece"`, `"llama2c"` and `"pap"` write a file.
+        Without `overwrite`, no file that has other contents is replaced.
         """
         if embed and format != "c":
             raise ValueError('embed is only for the format "c": leave it out')

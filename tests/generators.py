@@ -4,8 +4,17 @@ import random
 from dataclasses import replace
 
 from bpe_nbdev import reference
-from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, build_model
-from bpe_nbdev.core.splitting import split_steps
+from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, Split, build_model
+from bpe_nbdev.core.steps import split_steps
+from bpe_nbdev.formats.scores import (
+    BYTE,
+    BYTE_NAMES,
+    CONTROL,
+    UNKNOWN,
+    ScoredPiece,
+    character_model,
+    merges_by_score,
+)
 
 NAMED_SPLITS = list(SPLIT_NAMES)
 
@@ -16,6 +25,7 @@ def _atoms(*texts):
 
 ASCII = _atoms(*"    \n\n\r\t\v\x1c\0aabstTSmdlLvre'''/!.-_@[`{0129:", "'ll", "'RE", "the", "Word", "    ", "123456")
 UNICODE = _atoms(*"éÉǅʰ中あ한\u0301\u0903ſK٣½Ⅷ\xa0\x85\u2028\u3000\u200d😀—Ⓐ\U000323b0\U00010d4a\ufffd")
+UNSTABLE = ["e\u0301", "\u0323", "\u1112\u1161", "\u11ab", "ﬁ", "\u212b", "▁", "丁", "い", "😁", "<s>", "</s>"]
 INVALID = [b"\xff", b"\x80", b"\xc3", b"\xe4\xb8", b"\xf0\x9f\x98", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80"]
 ADDED = ["<s>", "<s>!", "<|end of text|>", "ab", "[é]"]
 
@@ -56,6 +66,34 @@ def odd_model(seed, split):
     triples = [(ids[left], ids[right], ids[left + right]) for left, right in merges]
     model = build_model([token for token, _ in entries], triples, split=split_steps(split), added=added)
     return replace(model, prefix_space=rng.random() < 0.3, whole_pieces=rng.random() < 0.4)
+
+
+def sentencepiece_model(seed, **fields):
+    """Random scored pieces over some characters. The others, several with the same first bytes, fall back."""
+    rng = random.Random(seed)
+    made = characters = list("▁abst1'éあ中😀")
+    for _ in range(60):
+        made = list(dict.fromkeys([*made, rng.choice(made) + rng.choice(characters)]))
+    pieces = [ScoredPiece("<unk>", 0, UNKNOWN), ScoredPiece("<s>", 0, CONTROL), ScoredPiece("</s>", 0, CONTROL)]
+    pieces += [ScoredPiece(name, 0, BYTE) for name in BYTE_NAMES]
+    pieces += [ScoredPiece(text, -place) for place, text in enumerate(made[len(characters) :] + characters)]
+    fields = {"prefix_space": True, "prefix_rule": "always", "space_marks": True, "bos_id": 1, "eos_id": 2} | fields
+    return character_model(pieces, merges_by_score(pieces), True, **fields)
+
+
+def later_models(seed):
+    """A model for each feature of the native file's second version, by name."""
+    steps = [Split(r"\p{P}", "contiguous"), Split(r"\n+", "merged_with_next"), "gpt2", Split("[0-9]{3}", on_bytes=True)]
+    return {
+        "deepseek": trained_model(seed, "deepseek"),
+        "odd kimi": odd_model(seed, "kimi"),
+        "steps": trained_model(seed, steps),
+        "nfc": replace(trained_model(seed, "qwen2"), nfc=True),
+        "odd nfkc": replace(odd_model(seed, "tekken"), nfkc=True),
+        "sentencepiece": sentencepiece_model(seed, replace_invalid=True),
+        "prefix first": sentencepiece_model(seed, prefix_rule="first"),
+        "no prefix": sentencepiece_model(seed, prefix_space=False, prefix_rule="missing"),
+    }
 
 
 def valid_texts(seed, count, extra=(), most=60):

@@ -28,8 +28,7 @@ def code(page):
 
 def fences(page, language):
     """The snippets in the page's prose, which executing the notebook does not run."""
-    prose = "\n".join("".join(cell["source"]) for cell in cells(page, "markdown"))
-    return re.findall(rf"(?s)```{language}\n(.*?)```", prose)
+    return re.findall(rf"(?s)```{language}\n(.*?)```", prose(page))
 
 
 def run_shell(script, folder):
@@ -45,3 +44,8 @@ def run_shell(script, folder):
             shell.wait()
         output.seek(0)
         return output.read()
+
+
+def prose(page):
+    """The page's text."""
+    return "\n".join("".join(cell["source"]) for cell in cells(page, "markdown"))

@@ -163,9 +163,11 @@ def test_what_was_not_run_has_not_passed(monkeypatch):
 
 
 def test_a_refused_c_export_does_not_stop_the_other_engines():
-    report = crosscheck(Tokenizer.from_merges(LETTERS, split=regex.compile("[a-z]+")), ["abc 11"], ["c", "hf"])
+    with pytest.warns(UserWarning, match="runs in Python"):
+        tok = Tokenizer.from_merges(LETTERS, split=regex.compile("[ab]*a[ab]{40}c"))
+    report = crosscheck(tok, ["abc 11"], ["c", "hf"])
     assert [result.status for result in report.engines.values()] == ["not checked", "passed"]
-    assert "no regex engine" in report.engines["c"].reason
+    assert "no table" in report.engines["c"].reason
     assert not report.ok
 
 

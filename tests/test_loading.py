@@ -128,14 +128,12 @@ def added(content, token_id, **flags):
 @pytest.mark.parametrize(
     ("part", "value", "reason"),
     [
-        ("normalizer", {"type": "NFKC"}, "normalizer 'NFKC'"),
-        ("pre_tokenizer", {"type": "Metaspace"}, "SentencePiece-style"),
-        ("pre_tokenizer", None, "SentencePiece-style"),
+        ("normalizer", {"type": "NFKD"}, "normalizer 'NFKD'"),
+        ("pre_tokenizer", {"type": "Metaspace"}, "byte_fallback"),
+        ("pre_tokenizer", None, "byte_fallback"),
         ("pre_tokenizer", pre.Sequence([pre.Whitespace(), GPT2]), "'Whitespace'"),
-        ("pre_tokenizer", pre.Sequence([GPT2, pre.Digits()]), "'Digits' after ByteLevel"),
         ("pre_tokenizer", pre.Sequence([pre.Digits(), pre.ByteLevel(add_prefix_space=True)]), "add_prefix_space"),
         ("pre_tokenizer", splitting("a", behavior="removed", invert=True), "'Removed'"),
-        ("pre_tokenizer", splitting(r"[\p{L}&&[^a]]+"), "read differently"),
         ("pre_tokenizer", splitting(r"\h+"), "read differently"),
         ("model", {"type": "WordPiece"}, "WordPiece"),
         ("model", {"type": "Unigram", "vocab": []}, "Unigram"),
@@ -315,7 +313,7 @@ def test_gguf_is_read_without_its_weights_and_no_split_is_guessed(tmp_path):
     with path.open("ab") as file:
         file.truncate(1 << 36)  # sparse, and far more than could be read
     assert Tokenizer.load(path) == tok
-    for key, value, reason in [("model", "llama", "SentencePiece-style"), ("pre", "gpt-4o", "approximates o200k")]:
+    for key, value, reason in [("model", "llama", "byte_fallback"), ("pre", "unheard-of", "split=")]:
         path.write_bytes(pack_keys(keys | {f"tokenizer.ggml.{key}": Value(STRING, value)}))
         with pytest.raises(ValueError, match=reason):
             Tokenizer.load(path)

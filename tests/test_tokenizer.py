@@ -199,7 +199,7 @@ def test_damaged_files(tok, tmp_path):
         (b"", "empty"),
         (b"hello", "no format"),
         (good + b"\n", "corrupt"),
-        (good[:8] + b"\2\0\0\0", "newer version"),
+        (good[:8] + b"\3\0\0\0", "newer version"),
     ]
     for data, message in damaged:
         path.write_bytes(data)
@@ -252,7 +252,10 @@ def test_a_refused_export_leaves_what_was_there(tok, tmp_path):
         (lambda: tok.export(tmp_path, "c"), "main.c already exists"),
         (lambda: tok.export(tmp_path / "main.c", "pap", overwrite=True), "a split"),
         (lambda: Tokenizer.from_merges([], special_tokens=["<s>"]).export(tmp_path / "x", "pap"), "special"),
-        (lambda: Tokenizer(replace(tok.model, nfc=True)).export(tmp_path, "c", overwrite=True), "NFC"),
+        (
+            lambda: Tokenizer(replace(tok.model, nfc=True)).export(tmp_path / "main.c", "tiktoken", overwrite=True),
+            "NFC",
+        ),
         (lambda: tok.export(tmp_path / "x", "onnx"), "unknown format"),
     ]
     for call, message in refusals:

@@ -95,6 +95,7 @@ def encoded(tokenizer):
 
 
 # For each class, how to make an object in the release's folder, and what to ask of it.
+CHAT = [{"role": "user", "content": "the cat?"}, {"role": "assistant", "content": "the hat"}]
 OBJECTS = {
     "Tokenizer": (with_every_field, lambda tok: [tok.fingerprint, encoded(tok)]),
     "Model": (lambda: with_every_field().model, lambda model: encoded(package.Tokenizer(model))),
@@ -121,6 +122,15 @@ OBJECTS = {
     "Evaluation": (lambda: package.evaluate(trained(), TEXT), lambda result: [result.tokens, bool(repr(result))]),
     "Comparison": (lambda: package.compare({"a": trained()}, {"b": TEXT}), lambda result: result.rows()[0]["tokens"]),
     "TokenView": (lambda: trained().show(TEXT), lambda view: view.text()),
+    "Split": (lambda: package.Split(r"\d", "contiguous"), list),
+    "Chunk": (lambda: trained().chunks(TEXT, 20)[1], list),
+    "Chat": (lambda: trained().with_chat_template("chatml").encode_chat(CHAT), lambda chat: [chat.ids, chat.mask]),
+    "PackedRows": (lambda: package.pack([[1, 2], [3]], 4, pad_id=0), lambda rows: lists(rows[0].values())),
+    "Mixture": (
+        lambda: package.TokenDataset.mix([package.TokenDataset("bin.shards", 20)] * 2, [1, 3]),
+        lambda data: lists(next(data.batches(4, seed=0))),
+    ),
+    "Audit": (lambda: package.evaluate(trained(), TEXT).audit, lambda audit: [use.id for use in audit.rare]),
     "Explanation": (lambda: trained().explain(" hats"), lambda explanation: [explanation.ids, explanation.text()]),
 }
 

@@ -1,7 +1,8 @@
-"""Write the Unicode 16 character classes that the plain splitter and the C splitter share."""
+"""Write the Unicode tables: version 16's character classes, and version 9's normal forms."""
 
 import textwrap
-from itertools import groupby
+import unicodedata
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import unicodedata2
@@ -42,6 +43,27 @@ EXCEPTIONS = {
     **{chr(code): "‿" for first, last in WORD_RANGES for code in range(first, last + 1)},
 }
 
+# The characters from Unicode 4.0 to 9.0 that normalising can move, join or take apart. Python knows those of 3.2.
+UNICODE_4_TO_9 = """
+350-35F 487 5A2 5BA 5C5 5C7 610-61A 656-65F 7EB-7F3 816-819 81B-823 825-827 829-82D 859-85B 8D4-8E1 8E3-8FF CBC 103A
+108D 135D-135F 17DD 1939-193B 1A17-1A18 1A60 1A75-1A7C 1A7F 1AB0-1ABD 1B05-1B0E 1B11-1B12 1B34-1B35 1B3A-1B44
+1B6B-1B73 1BAA-1BAB 1BE6 1BF2-1BF3 1C37 1CD0-1CD2 1CD4-1CE0 1CE2-1CE8 1CED 1CF4 1CF8-1CF9 1DC0-1DF5 1DFB-1DFF
+20EB-20F0 2CEF-2CF1 2D7F 2DE0-2DFF A66F A674-A67D A69E-A69F A6F0-A6F1 A806 A8C4 A8E0-A8F1 A92B-A92D A953 A9B3 A9C0
+AAB0 AAB2-AAB4 AAB7-AAB8 AABE-AABF AAC1 AAF6 ABED FA2E-FA2F FA6B-FA6D FA70-FAD9 FE24-FE2F 101FD 102E0 10376-1037A
+10A0D 10A0F 10A38-10A3A 10A3F 10AE5-10AE6 11046 1107F 11099-1109C 110A5 110AB 110B9-110BA 11100-11102 11127
+1112E-1112F 11131-11134 11173 111C0 111CA 11235-11236 112E9-112EA 1133C 1133E 11347 1134B-1134D 11357 11366-1136C
+11370-11374 11442 11446 114B0 114B9-114BE 114C2-114C3 115AF 115B8-115BB 115BF-115C0 1163F 116B6-116B7 1172B 11C3F
+16AF0-16AF4 16B30-16B36 1BC9E 1D242-1D244 1E000-1E006 1E008-1E018 1E01B-1E021 1E023-1E024 1E026-1E02A 1E8D0-1E8D6
+1E944-1E94A
+3F9 10FC 1D2C-1D6A 1D78 1D9B-1DBF 2090-209C 213B-213C 2150-2152 2189 2C7C-2C7D 2D6F 321D-321E 3244-3247 3250 327C-327E
+32CC-32CF 3377-337A 33DE-33DF 33FF A69C-A69D A770 A7F8-A7F9 AB5C-AB5F FE10-FE19 FE47-FE48 1D4C1 1D6A4-1D6A5 1D7CA-1D7CB
+1EE00-1EEBB 1F100-1F10A 1F110-1F12E 1F130-1F14F 1F16A-1F16B 1F190 1F200-1F202 1F210-1F23B 1F240-1F248 1F250-1F251
+"""
+RUNS = [[int(end, 16) for end in run.split("-")] for run in UNICODE_4_TO_9.split()]
+LATER = {code for run in RUNS for code in range(run[0], run[-1] + 1)}
+UNSTABLE_IN_NFC, UNSTABLE_IN_NFKC = 64, 128  # as in normalize.c
+JOINING_JAMO = [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]
+
 
 def stand_in(character: str) -> str:
     return EXCEPTIONS.get(character) or BY_CATEGORY.get(unicodedata2.category(character), "¶")
@@ -51,32 +73,68 @@ def listed(values: list) -> str:
     return textwrap.fill(", ".join(map(str, values)), 120, initial_indent="    ", subsequent_indent="    ")
 
 
+def run_starts(values: list) -> list[int]:
+    return [next(run) for _, run in groupby(range(len(values)), values.__getitem__)]
+
+
 def python_table(stand_ins: list[str]) -> str:
-    starts = [next(run) for _, run in groupby(range(len(stand_ins)), stand_ins.__getitem__)]
+    categories = [unicodedata2.category(chr(code)) for code in range(0x110000)]
+    starts, category_starts = run_starts(stand_ins), run_starts(categories)
     return (
         f'"""{NOTICE}"""\n\n'
         "# The code points from RUN_STARTS[i] up to the next start are in the class of the code point STAND_INS[i].\n"
         f"RUN_STARTS: tuple[int, ...] = (\n{listed(starts)}\n)\n"
         f"STAND_INS: tuple[int, ...] = (\n{listed([ord(stand_ins[start]) for start in starts])}\n)\n"
+        "# Likewise for the general categories.\n"
+        f"CATEGORY_STARTS: tuple[int, ...] = (\n{listed(category_starts)}\n)\n"
+        f"CATEGORIES: tuple[str, ...] = (\n{listed([repr(categories[start]) for start in category_starts])}\n)\n"
+        "# The start of each range, and the code point after it.\n"
+        f"UNICODE_4_TO_9: tuple[int, ...] = (\n{listed(sorted(LATER ^ {code + 1 for code in LATER}))}\n)\n"
     )
 
 
-def c_table(stand_ins: list[str]) -> str:
-    bits = bytes(BITS[character] for character in stand_ins)
+def c_array(kind: str, name: str, values: list[int]) -> str:
+    return f"static const {kind} {name}[{len(values)}] = {{\n{listed(values)}\n}};\n".replace(", ", ",")
+
+
+def in_blocks(name: str, values: bytes) -> str:
+    """A byte for each code point, with each distinct block of them stored once."""
     numbers: dict[bytes, int] = {}
-    index = [numbers.setdefault(bits[start : start + BLOCK], len(numbers)) for start in range(0, len(bits), BLOCK)]
-    classes = list(b"".join(numbers))
+    index = [numbers.setdefault(values[start : start + BLOCK], len(numbers)) for start in range(0, len(values), BLOCK)]
+    return c_array("uint8_t", f"{name}_blocks", index) + c_array("uint8_t", f"{name}_classes", list(b"".join(numbers)))
+
+
+def normal_tables() -> str:
+    old = [chr(c) for c in range(0x30000) if c in LATER or unicodedata.ucd_3_2_0.category(chr(c)) not in ("Cn", "Cs")]
+    mapped = {c: unicodedata2.decomposition(c).split() for c in old if unicodedata2.decomposition(c)}
+    parts = {c: [int(part, 16) for part in mapped[c] if part[0] != "<"] for c in mapped}
+    joins = sorted(
+        (*parts[c], ord(c)) for c in mapped if mapped[c][0][0] != "<" and unicodedata2.normalize("NFC", c) == c
+    )
+    seconds, orders = (
+        {second for _, second, _ in joins}.union(JOINING_JAMO),
+        sorted(set(map(unicodedata2.combining, old))),
+    )
+    flags = bytearray(0x30000)
+    for c in old:
+        flags[ord(c)] = orders.index(unicodedata2.combining(c))
+        for form, bit in ("NFC", UNSTABLE_IN_NFC), ("NFKC", UNSTABLE_IN_NFKC):
+            flags[ord(c)] |= bit * (ord(c) in seconds or unicodedata2.normalize(form, c) != c)
     return (
-        f"// {NOTICE}\n"
-        f"static const uint8_t unicode_blocks[{len(index)}] = {{\n{listed(index)}\n}};\n"
-        f"static const uint8_t unicode_classes[{len(classes)}] = {{\n{listed(classes)}\n}};\n"
-    ).replace(", ", ",")
+        in_blocks("normal", bytes(flags))
+        + c_array("uint32_t", "decomposed_codes", [2 * ord(c) + (mapped[c][0][0] == "<") for c in mapped])
+        + c_array("uint16_t", "decomposed_starts", [0, *accumulate(map(len, parts.values()))])
+        + c_array("uint32_t", "decomposed_parts", [part for c in parts for part in parts[c]])
+        + c_array("uint64_t", "compositions", [first << 42 | second << 21 | whole for first, second, whole in joins])
+    )
 
 
 def write(root: Path) -> None:
     stand_ins = [stand_in(chr(code)) for code in range(0x110000)]
-    for name, text in {
+    texts = {
         "core/unicode_table.py": python_table(stand_ins),
-        "csrc/unicode_table.c": c_table(stand_ins),
-    }.items():
+        "csrc/unicode_table.c": f"// {NOTICE}\n" + in_blocks("unicode", bytes(BITS[c] for c in stand_ins)),
+        "csrc/normal_table.c": f"// {NOTICE} It has only the characters of Unicode 9.\n" + normal_tables(),
+    }
+    for name, text in texts.items():
         write_if_changed(root / "bpe_nbdev" / name, text)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ENGINES', 'crosscheck']
 
-# %% ../../nbs/05_checking/01_checking.ipynb #163b0f7e
+# %% ../../nbs/05_checking/01_checking.ipynb #9877024e
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from .compiled import CompiledTokenizer
-from .libraries import HuggingFace, Tiktoken
+from .libraries import HuggingFace, SentencePiece, Tiktoken
 from .llama_cpp import LlamaCpp
 from .report import Difference, EngineResult, NotChecked, Program, Report, compare_bytes, compare_ids
 from ..core.model import Model
@@ -41,7 +41,7 @@ def _rounds(texts: Mapping[int, bytes], tok: Tokenizer) -> Iterator[tuple[Mappin
     if with_special := {number: text for number, text in texts.items() if any(map(text.__contains__, spellings))}:
         yield with_special, True
 
-# %% ../../nbs/05_checking/01_checking.ipynb #f4ef3a5d
+# %% ../../nbs/05_checking/01_checking.ipynb #395ec02b
 def _is_utf8(text: bytes) -> bool:
     return _as_text(text) == text
 
@@ -67,19 +67,36 @@ class _Round:
         ids = {n: row for n, row in self.ids.items() if program.takes_any_bytes or _is_utf8(self.texts[n])}
         if self.own or not ids:
             return self.own
-        found = program.encode([self.texts[n] for n in ids], self.special)
+        if (found := program.encode([self.texts[n] for n in ids], self.special)) is None:
+            return None
         if difference := compare_ids(name, ids, found, self.vocab, self.special):
             return difference
         expected = {n: self.decoded[n] if program.takes_any_bytes else _as_text(self.decoded[n]) for n in ids}
         decoded = program.decode(list(ids.values()))
         return None if decoded is None else compare_bytes(name, expected, decoded, self.special)
 
-# %% ../../nbs/05_checking/01_checking.ipynb #47aeb302
+# %% ../../nbs/05_checking/01_checking.ipynb #6e688152
+def _added_around(tok: Tokenizer, program: Program) -> tuple[str, ...]:
+    ids, found = tok.encode(b"a", drop_missing=True), program.as_used(b"a")
+    start = next((i for i in range(len(found) + 1) if found[i : i + len(ids)] == ids), None)
+    if start is None:
+        raise RuntimeError(f"with its defaults it encodes 'a' as {found}, and not as {ids}")
+    sides = {"before": (found[:start], "BOS", tok.bos_id), "after": (found[start + len(ids) :], "EOS", tok.eos_id)}
+    for side, (added, role, ours) in sides.items():
+        if ids and added and (ours not in (None, *added) or not {ours, *tok.special_tokens.values()} >= set(added)):
+            raise RuntimeError(f"it puts {added} {side} a text, and this tokenizer's {role} is {ours}")
+    return tuple(f"it puts {added} {side} a text" for side, (added, *_) in sides.items() if added)
+
+
+_NO_DECODING = "it cannot decode; llama.cpp's other programs may remove spaces, and give `a, b` for `a , b`"
+
+# %% ../../nbs/05_checking/01_checking.ipynb #d90cd658
 ENGINES: dict[str, Callable[[Tokenizer, Path, Path | None], Program]] = {
     "c": CompiledTokenizer,
     "hf": HuggingFace,
     "tiktoken": Tiktoken,
     "llama.cpp": LlamaCpp,
+    "sentencepiece": SentencePiece,
 }
 
 
@@ -87,7 +104,7 @@ class _Trial:
     """One engine, and how it has done so far."""
 
     def __init__(self, name: str, tok: Tokenizer, scratch: Path, exported: Path | None) -> None:
-        self.name, self.result = name, EngineResult("passed")
+        self.tok, self.name, self.result = tok, name, EngineResult("passed")
         try:
             self.program = ENGINES[name](tok, scratch, exported)
         except NotChecked as reason:
@@ -105,11 +122,17 @@ class _Trial:
             self.result = EngineResult("failed", reason=str(error))
 
     def final(self, count: int, not_utf8: int) -> EngineResult:
-        if not self.result.ok or self.program.takes_any_bytes:
+        if not self.result.ok:
             return self.result
-        return EngineResult("passed" if not_utf8 < count else "not checked", skipped=not_utf8)
+        try:
+            notes = _added_around(self.tok, self.program) + (_NO_DECODING,) * (self.name == "llama.cpp")
+        except RuntimeError as error:
+            return EngineResult("failed", reason=str(error))
+        if self.program.takes_any_bytes:  # our own C, which adds only what it is asked to
+            return self.result
+        return EngineResult("passed" if not_utf8 < count else "not checked", skipped=not_utf8, notes=notes)
 
-# %% ../../nbs/05_checking/01_checking.ipynb #bdfb489b
+# %% ../../nbs/05_checking/01_checking.ipynb #26470dae
 def crosscheck(
     tok: Tokenizer,
     texts: CorpusLike,
@@ -120,7 +143,8 @@ def crosscheck(
 ) -> Report:
     """Export `tok` to each engine, run the real program on `texts`, and report each engine's first difference.
 
-    The engines are `"c"`, `"hf"`, `"tiktoken"` and `"llama.cpp"`. `exported` maps an engine's name to an export
+    The engines are `"c"`, `"hf"`, `"tiktoken"`, `"sentencepiece"` and `"llama.cpp"`.
+    `exported` maps an engine's name to an export
     that you have already, to check in place of a fresh one. The C engine compiles with `$CC`, or else gcc, and without
     a compiler raises `RuntimeError`. Any other engine that is not installed is reported as not checked, and so
     is one that `tok` cannot be exported to.
@@ -142,9 +166,9 @@ def crosscheck(
             not_utf8 += sum(not _is_utf8(text) for text in group)
             if not any(trial.result.ok for trial in trials):
                 break
-    if not count:
-        raise ValueError("there is no text to check: give at least one")
-    return Report({trial.name: trial.final(count, not_utf8) for trial in trials}, count, size)
+        if not count:
+            raise ValueError("there is no text to check: give at least one")
+        return Report({trial.name: trial.final(count, not_utf8) for trial in trials}, count, size)
 
 # %% ../../nbs/05_checking/01_checking.ipynb #296482ae
 def _checked_engines(

@@ -18,7 +18,7 @@ from .report import NotChecked
 from ..support.display import printable
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/05_checking/03_compiled.ipynb #80e362bb
+# %% ../../nbs/05_checking/03_compiled.ipynb #ec709d98
 def export_for_check(tok: Tokenizer, format: str, scratch: Path, exported: Path | None) -> Path:
     """The export to check: the user's own, or else a fresh one."""
     if exported is not None:
@@ -32,7 +32,10 @@ def export_for_check(tok: Tokenizer, format: str, scratch: Path, exported: Path 
 
 def find_compiler() -> list[str]:
     """The command that compiles C: `$CC`, or else gcc, cc or clang."""
-    chosen = shlex.split(os.environ.get("CC", ""))
+    setting = os.environ.get("CC", "")
+    chosen = (
+        [setting] if shutil.which(setting) else shlex.split(setting.replace("\\", "/") if os.name == "nt" else setting)
+    )
     for command in [chosen] if chosen else [["gcc"], ["cc"], ["clang"]]:
         if shutil.which(command[0]):
             return command
@@ -50,7 +53,7 @@ def run(command: Sequence[str | Path], what: str, stdin: bytes = b"") -> bytes:
         raise RuntimeError(f"{what} failed with status {done.returncode}: {complaint}")
     return done.stdout
 
-# %% ../../nbs/05_checking/03_compiled.ipynb #fd9abbdd
+# %% ../../nbs/05_checking/03_compiled.ipynb #e4d54f5f
 class CompiledTokenizer:
     """The exported C tokenizer, as a separate program."""
 
@@ -59,7 +62,11 @@ class CompiledTokenizer:
     def __init__(self, tok: Tokenizer, scratch: Path, exported: Path | None = None) -> None:
         scratch.mkdir(parents=True, exist_ok=True)
         folder = export_for_check(tok, "c", scratch, exported)  # an absolute path, so never taken for an option
-        self._program, self._vocabulary = scratch.resolve() / "tokenize", folder / "tokenizer.bpe"
+        self._program, self._vocabulary = (
+            scratch.resolve() / ("tokenize" + ".exe" * (os.name == "nt")),
+            folder / "tokenizer.bpe",
+        )
+        self._roles = ["--bos"] * (tok.bos_id is not None) + ["--eos"] * (tok.eos_id is not None)
         sources = folder / "bpe.c", folder / "main.c"
         run([*find_compiler(), "-std=c11", "-O2", *sources, "-o", self._program], "compiling")
         if not self._program.exists():
@@ -73,6 +80,12 @@ class CompiledTokenizer:
         options = ["--drop-missing", "--allow-special"] if special else ["--drop-missing"]
         output = self._run("encode", options, b"".join(b"%d\n%b" % (len(text), text) for text in texts))
         return [list(map(int, line.split())) for line in output.splitlines()]
+
+    def as_used(self, text: bytes) -> list[int]:
+        """The ids of a text, with the BOS and EOS that the tokenizer has."""
+        return list(
+            map(int, self._run("encode", ["--drop-missing", *self._roles], b"%d\n%b" % (len(text), text)).split())
+        )
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         """The bytes of each row of ids."""

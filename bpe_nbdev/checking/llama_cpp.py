@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LlamaCpp']
 
-# %% ../../nbs/05_checking/05_llama_cpp.ipynb #5e1ab192
+# %% ../../nbs/05_checking/05_llama_cpp.ipynb #655750d4
 import json
 import os
 import secrets
@@ -15,11 +15,11 @@ from pathlib import Path
 
 from .compiled import export_for_check, run
 from .report import NotChecked
-from ..formats.gguf import NORMAL, USER_DEFINED
 from ..formats.gguf_layout import I32, Value, pack_keys, read_keys
+from ..formats.scores import NORMAL, USER_DEFINED
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/05_checking/05_llama_cpp.ipynb #d8dba554
+# %% ../../nbs/05_checking/05_llama_cpp.ipynb #45d452e3
 def _add_separator(export: Path, copy: Path, separator: str) -> int:
     keys = read_keys(export)
     if "tokenizer.ggml.tokens" not in keys:
@@ -27,7 +27,9 @@ def _add_separator(export: Path, copy: Path, separator: str) -> int:
     tokens = keys["tokenizer.ggml.tokens"].data
     keys.setdefault("tokenizer.ggml.token_type", Value(I32, [NORMAL] * len(tokens))).data.append(USER_DEFINED)
     tokens.append(separator)
-    untrue = ("split.", "tokenizer.ggml.scores")  # the copy has no parts, and its new token has no score
+    if "tokenizer.ggml.scores" in keys:
+        keys["tokenizer.ggml.scores"].data.append(0.0)
+    untrue = "split."  # the copy has no parts
     copy.write_bytes(pack_keys({name: value for name, value in keys.items() if not name.startswith(untrue)}))
     return len(tokens) - 1
 
@@ -47,9 +49,13 @@ class LlamaCpp:
         self._separator = f"\U0010fffd{secrets.token_hex(8)}\U0010fffc"  # in no text, and overlapping no token
         self._separator_id = _add_separator(self._export, self._scratch / "joined.gguf", self._separator)
 
-    def _run(self, vocabulary: Path, text: bytes, special: bool) -> list[int]:
+    def _run(self, vocabulary: Path, text: bytes, special: bool, bos: bool = False) -> list[int]:
         (self._scratch / "text").write_bytes(text)
-        options = ["--ids", "--no-bos", "--no-escape", "--log-disable"] + ["--no-parse-special"] * (not special)
+        options = (
+            ["--ids", "--no-escape", "--log-disable"]
+            + ["--no-bos"] * (not bos)
+            + ["--no-parse-special"] * (not special)
+        )
         output = run([self._program, "-m", vocabulary, "-f", self._scratch / "text", *options], "llama-tokenize")
         try:
             return list(json.loads(output.splitlines()[-1]))
@@ -68,6 +74,10 @@ class LlamaCpp:
         if len(rows) != len(texts):
             raise RuntimeError(f"llama-tokenize gave ids for {len(rows):,} of {len(texts):,} texts")
         return rows
+
+    def as_used(self, text: bytes) -> list[int]:
+        """The ids of a text, with what the file says to add."""
+        return self._run(self._export, text, special=True, bos=True)
 
     def decode(self, rows: Sequence[Sequence[int]]) -> None:
         """Nothing: the program cannot decode."""

@@ -12,14 +12,17 @@ from typing import Protocol
 
 from ..support.display import quoted
 
-# %% ../../nbs/05_checking/02_report.ipynb #6eb692eb
+# %% ../../nbs/05_checking/02_report.ipynb #95a74ec2
 class Program(Protocol):
     """Another program that has loaded our export."""
 
     takes_any_bytes: bool  # or only valid UTF-8
 
-    def encode(self, texts: Sequence[bytes], special: bool) -> list[list[int]]:
-        """The ids of each text, with special tokens allowed or not."""
+    def encode(self, texts: Sequence[bytes], special: bool) -> list[list[int]] | None:
+        """The ids of each text, with special tokens allowed or not, if the program can do that."""
+
+    def as_used(self, text: bytes) -> list[int]:
+        """The ids of a text with the program's defaults, or if those add nothing, with its switches for BOS and EOS."""
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes] | None:
         """The bytes of each row of ids, if it can decode."""
@@ -59,11 +62,12 @@ class EngineResult:
     difference: Difference | None = None
     reason: str | None = None  # why it was not checked, or how it failed without giving ids
     skipped: int = 0  # texts that it was not given, as they are not UTF-8
+    notes: tuple[str, ...] = ()  # what its users should know
 
     def __str__(self) -> str:
         detail = self.difference or self.reason
         skipped = f" ({self.skipped:,} skipped: it takes only UTF-8)" if self.skipped else ""
-        return self.status + skipped + (f": {detail}" if detail else "")
+        return self.status + skipped + (f": {detail}" if detail else "") + "".join(f"\n  {note}" for note in self.notes)
 
     @property
     def ok(self) -> bool:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/15_cli/01_cli.ipynb #19832407
+# %% ../../nbs/15_cli/01_cli.ipynb #34351089
+import io
 import os
 import sys
 import warnings
@@ -15,16 +16,18 @@ from typing import Annotated
 import typer
 
 import bpe_nbdev as package
-from . import commands, data, vocabularies
+from . import budgets, commands, data, editing, shards, vocabularies
 from ..support.display import printable
 
-# %% ../../nbs/15_cli/01_cli.ipynb #f8a4b559
+# %% ../../nbs/15_cli/01_cli.ipynb #887093e7
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for _command in commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect:
     app.command()(_command)
 for _command in vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show:
     app.command()(_command)
-for _command in data.count, data.shard:
+for _command in editing.edit, editing.audit, editing.lookup, editing.same:
+    app.command()(_command)
+for _command in data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, shards.peek, shards.mix:
     app.command()(_command)
 
 
@@ -32,7 +35,7 @@ for _command in data.count, data.shard:
 def _program(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """Train a byte-level BPE tokenizer, use it, export it, and check that the export gives the same ids."""
+    """Train a BPE tokenizer, use it, export it, and check that the export gives the same ids."""
     if version or context.invoked_subcommand is None:
         print(f"bpe-nbdev {package.__version__}" if version else context.get_help())
         raise typer.Exit
@@ -64,6 +67,8 @@ def _run(arguments: Sequence[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train', 'export', 'encode', 'decode', 'check', 'inspect']
 
-# %% ../../nbs/15_cli/03_commands.ipynb #8802746a
+# %% ../../nbs/15_cli/03_commands.ipynb #73fb6e25
 import os
 import sys
 from collections.abc import Iterator
@@ -21,12 +21,18 @@ from .data import Scheduler, executor_at
 from bpe_nbdev.cli.options import (
     AllowSpecial,
     AsJson,
+    BosToken,
     DropMissing,
+    EosToken,
+    Normalize,
+    PadToken,
     Progress,
     Special,
+    SplitNames,
     Threads,
     TokenizerArgument,
     TokenizerOutput,
+    Weights,
     check_tokenizer_output,
     counting,
     load_tokenizer,
@@ -34,46 +40,56 @@ from bpe_nbdev.cli.options import (
     passes_on,
     print_report,
     reads_corpus,
+    split_of,
 )
-from ..core.model import SPLIT_NAMES
 from ..corpus import Corpus
-from ..corpus.plain import Bundle
+from ..corpus.plain import Bundle, bundled, whole_documents
+from ..engine import FIRST_CONTINUES, SKIP_SPECIAL, encoding
+from ..engine.batch import Batch
 from ..engine.encoding import BpeEncoder, choose
 from ..engine.jobs import JOB_BYTES
-from ..engine.training import DEFAULT_SPLIT
+from ..engine.piece_counts import DEFAULT_SPLIT, PieceCounts, step_as_json
 from ..formats import WRITERS
 from ..formats.tiktoken import pattern_of
 from ..support.display import quoted
 from ..support.progress import progress_bar
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/15_cli/03_commands.ipynb #143cb8e1
+# %% ../../nbs/15_cli/03_commands.ipynb #fe92d1bc
 @reads_corpus
 @passes_on(merging, counting)
 def train(
-    corpus: Corpus,
+    corpus: Any,
     vocab_size: Annotated[int, Option(help="How many ids: 256 bytes, the merges and the special tokens.")],
     output: TokenizerOutput,
-    split: Annotated[
-        str | None, Option(help=f"How text is cut: {', '.join(SPLIT_NAMES)}. By default llama3, or that of the counts.")
-    ] = None,
+    split: SplitNames = None,
+    normalize: Normalize = None,
     special: Special = None,
-    bos_token: Annotated[str | None, Option(help="The special token that begins a text.")] = None,
-    eos_token: Annotated[
-        str | None, Option(help="The one that ends a text. By default <|endoftext|>, if special.")
-    ] = None,
-    pad_token: Annotated[str | None, Option(help="The one that pads a text.")] = None,
+    bos_token: BosToken = None,
+    eos_token: EosToken = None,
+    pad_token: PadToken = None,
+    special_first: Annotated[bool, Option("--special-first", help="Give the special tokens the lowest ids.")] = False,
     superword_after: Annotated[int | None, Option(help="Let merges cross words after this many ids.")] = None,
+    weights: Weights = None,
     scheduler: Scheduler = None,
     **options: Any,
 ) -> None:
-    """Train a tokenizer on a corpus, or on files that count wrote."""
+    """Train a tokenizer on a corpus, or on files that count wrote.
+
+    The split is llama3 by default, or that of the counts. <|endoftext|> ends a text by default, if it is special.
+    """
     check_tokenizer_output(output)
+    steps = split_of(split, DEFAULT_SPLIT)
+    options |= {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
     with executor_at(scheduler) as executor:
+        if weights:
+            limits = {name: options[name] for name in ("max_memory", "threads", "progress")}
+            corpus = PieceCounts.mix(
+                corpus, weights, steps, special or (), normalize=normalize, executor=executor, **limits
+            )
         tok = Tokenizer.train(
-            corpus, vocab_size, split=DEFAULT_SPLIT if split is None else split, special_tokens=special or (),
-            bos_token=bos_token, eos_token=eos_token, pad_token=pad_token, superword_after=superword_after,
-            executor=executor, **options,
+            corpus, vocab_size, split=steps, normalize=normalize, special_tokens=special or (),
+            special_first=special_first, superword_after=superword_after, executor=executor, **options,
         )  # fmt: skip
     tok.save(output)
     print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)
@@ -85,16 +101,20 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="The file or folder to write.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that have other contents.")] = False,
     embed: Annotated[bool, Option("--embed", help="For c: write the vocabulary as a C array too.")] = False,
-    split: Annotated[str | None, Option(help="The split, for a file that does not say which it has.")] = None,
+    split: SplitNames = None,
+    bos_token: BosToken = None,
+    eos_token: EosToken = None,
     special: Annotated[list[str] | None, Option(help="A special token to add. Repeat this for each.")] = None,
 ) -> None:
-    """Write a tokenizer for another program."""
-    tok = load_tokenizer(tokenizer, split).with_special_tokens(special or ())
+    """Write a tokenizer for another program. --split is for a file that does not say which it has."""
+    tok = load_tokenizer(tokenizer, split_of(split)).with_special_tokens(
+        special or (), bos_token=bos_token, eos_token=eos_token
+    )
     tok.export(output, format, overwrite=overwrite, embed=embed)
     left_out = {"pattern": pattern_of(tok.model), "special_tokens": tok.special_tokens} if format == "tiktoken" else {}
     print_report({"exported": output, **left_out}, as_json=False)
 
-# %% ../../nbs/15_cli/03_commands.ipynb #4fca4fd0
+# %% ../../nbs/15_cli/03_commands.ipynb #b261f1fe
 _Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]
 
 
@@ -117,6 +137,10 @@ def encode(
     eos: Annotated[bool, Option("--eos", help="End with the EOS id.")] = False,
     drop_missing: DropMissing = False,
     threads: Threads = None,
+    field: Annotated[str | None, Option(help="Read records, and print a line of ids for this field of each.")] = None,
+    file_format: Annotated[
+        str | None, Option(help="With --field: the format. Standard input is jsonl by default.")
+    ] = None,
     progress: Progress = None,
 ) -> None:
     """Turn exact bytes into ids, separated by spaces."""
@@ -124,6 +148,15 @@ def encode(
     choices = choose(
         tok.model, allowed_special="all" if allow_special else (), bos=bos, eos=eos, drop_missing=drop_missing
     )
+
+    if field is not None:
+        records = Corpus(file, field=field, file_format=file_format or ("jsonl" if file == "-" else None))
+        for texts, _ in bundled(whole_documents(records.bundles()), JOB_BYTES):
+            rows = Batch(*encoding.gather(BpeEncoder(tok._engine, choices).stream([Bundle(texts, True)], threads)))
+            sys.stdout.writelines(" ".join(map(str, row)) + "\n" for row in rows.tolist())
+        return
+    if file_format is not None:
+        raise ValueError("--file-format is for records: name their --field too")
 
     def one_document() -> Iterator[Bundle]:
         yield from (Bundle([block], False) for block in _blocks(file, "Encoding", progress))
@@ -165,10 +198,12 @@ def decode(
     """Turn ids, separated by spaces, back into exact bytes."""
     engine, position = load_tokenizer(tokenizer)._engine, 0
     for ids in _read_ids(_blocks(file, "Decoding", progress)):
-        sys.stdout.buffer.write(engine.decode(ids, skip_special, first_position=position))
+        sys.stdout.buffer.write(
+            engine.decode(ids, SKIP_SPECIAL * skip_special | FIRST_CONTINUES * bool(position), position)
+        )
         position += len(ids)
 
-# %% ../../nbs/15_cli/03_commands.ipynb #279334c3
+# %% ../../nbs/15_cli/03_commands.ipynb #eacd421d
 @reads_corpus
 def check(
     tokenizer: TokenizerArgument,
@@ -204,13 +239,15 @@ def inspect(
     facts = {
         "vocab_size": tok.vocab_size,
         "merges": len(model.merges),
-        "split": [step if isinstance(step, str) else {"pattern": step.source} for step in model.split],
+        "split": list(map(step_as_json, model.split)),
+        **model.later_fields,
         **{
             name: getattr(model, name) for name in ("nfc", "prefix_space", "whole_pieces", "bos_id", "eos_id", "pad_id")
         },
         "special_tokens": tok.special_tokens,
         "longest_token_bytes": int(tok.byte_lengths.max(initial=0)),
         "fingerprint": tok.fingerprint,
+        "ids_fingerprint": tok.ids_fingerprint,
     }
     print_report(facts | ({"vocab_hex": [token.hex() for token in tok.vocab]} if vocab and as_json else {}), as_json)
     if vocab and not as_json:

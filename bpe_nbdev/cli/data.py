@@ -5,34 +5,43 @@
 # %% auto #0
 __all__ = ['Scheduler', 'executor_at', 'count', 'shard']
 
-# %% ../../nbs/15_cli/04_data.ipynb #32c618ce
+# %% ../../nbs/15_cli/04_data.ipynb #a1b2863e
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bpe_nbdev.cli.options import (
     AllowSpecial,
     AsJson,
+    BosToken,
+    DropMissing,
+    EosToken,
     MaxMemory,
+    Normalize,
     Progress,
     Special,
+    SplitNames,
     Threads,
     TokenizerArgument,
+    Weights,
     load_tokenizer,
     print_report,
     reads_corpus,
+    split_of,
 )
+from ..core.normalizing import with_normal_form
 from ..core.pipeline import model_from_merges
-from ..core.splitting import split_steps
+from ..core.steps import split_steps
 from ..corpus import Corpus
 from ..data.layouts import FORMATS
 from ..data.shards import SHARD_TOKENS, write_shards
-from ..engine.piece_counts import PieceCounts, counts_in, is_counts_file, pieces_for
+from ..engine.piece_counts import DEFAULT_SPLIT, PieceCounts, counts_in, is_counts_file, pieces_for
 from ..support.errors import import_extra, warn
 from ..support.files import check_writable
 
@@ -67,12 +76,14 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
         except CancelledError:
             raise RuntimeError(f"the scheduler at {address} went away: start it, and run this again") from None
 
-# %% ../../nbs/15_cli/04_data.ipynb #0d8d8baf
+# %% ../../nbs/15_cli/04_data.ipynb #c1a75dea
 @reads_corpus
 def count(
-    corpus: Corpus,
+    corpus: Any,
     output: Annotated[Path, Option("--output", "-o", help="The file to write, such as corpus.counts.")],
-    split: Annotated[str | None, Option(help="How text is cut, as in train. By default llama3.")] = None,
+    split: SplitNames = None,
+    normalize: Normalize = None,
+    weights: Weights = None,
     special: Special = None,
     max_memory: MaxMemory = None,
     scheduler: Scheduler = None,
@@ -84,16 +95,24 @@ def count(
     check_writable(output)
     if output.is_file() and output.stat().st_size and not is_counts_file(output):
         raise ValueError(f"{output} exists and does not hold counts: give another name, such as corpus.counts")
-    if (counts := counts_in(corpus)) is not None:
-        steps = counts.split if split is None else split_steps(split)
-        pieces_for(counts, model_from_merges([], steps, special or counts.special_tokens))  # flags must agree
+    if not weights and (counts := counts_in(corpus)) is not None:
+        cutter = model_from_merges([], split_steps(split_of(split, counts.split)), special or counts.special_tokens)
+        pieces_for(counts, with_normal_form(cutter, normalize or counts.normalize))  # flags must agree
         counts = counts.within(max_memory)
     else:
+        make: Callable[..., PieceCounts] = (
+            partial(PieceCounts.mix, corpus, weights) if weights else partial(PieceCounts.from_corpus, corpus)
+        )
         with executor_at(scheduler) as executor:
-            counts = PieceCounts.from_corpus(
-                corpus, "llama3" if split is None else split, special or (), max_memory=max_memory, threads=threads,
-                executor=executor, progress=progress,
-            )  # fmt: skip
+            counts = make(
+                split_of(split, DEFAULT_SPLIT),
+                special or (),
+                normalize=normalize,
+                max_memory=max_memory,
+                threads=threads,
+                executor=executor,
+                progress=progress,
+            )
     counts.save(output)
     report = {"saved": str(output), "distinct_pieces": len(counts), "dropped_occurrences": counts.dropped.occurrences}
     print_report(report, as_json)
@@ -110,6 +129,16 @@ def shard(
     eos: Annotated[bool, Option("--eos/--no-eos", help="Put the end-of-text id after each document.")] = True,
     allow_special: AllowSpecial = False,
     validation_fraction: Annotated[float, Option(help="The share of documents to hold out, such as 0.01.")] = 0.0,
+    validation_by: Annotated[
+        str, Option(help="position, or content to keep equal documents on one side.")
+    ] = "position",
+    dtype: Annotated[str | None, Option(help="The type of an id: uint16, uint32, or for megatron int32.")] = None,
+    learn: Annotated[
+        str | None, Option(help="Read conversations, and learn these turns: assistant, last or all.")
+    ] = None,
+    bos_token: BosToken = None,
+    eos_token: EosToken = None,
+    drop_missing: DropMissing = False,
     scheduler: Scheduler = None,
     threads: Threads = None,
     progress: Progress = None,
@@ -117,11 +146,15 @@ def shard(
 ) -> None:
     """Encode a corpus into files of ids for training a model. Run it again to resume."""
     tok = load_tokenizer(tokenizer)
+    if unknown := {bos_token, eos_token} - {None, *tok.special_tokens}:
+        raise ValueError(f"{unknown.pop()!r} is no special token here: choose among {list(tok.special_tokens)[:8]}")
+    tok = tok.with_special_tokens(bos_token=bos_token, eos_token=eos_token)
     with executor_at(scheduler) as executor:
         manifest = write_shards(
             tok, corpus, output, format=format, shard_tokens=shard_tokens, bos=bos, eos=eos,
             allowed_special="all" if allow_special else (), validation_fraction=validation_fraction, threads=threads,
-            executor=executor, progress=progress,
+            executor=executor, progress=progress, validation_by=validation_by, dtype=dtype, learn=learn,
+            drop_missing=drop_missing,
         )  # fmt: skip
     summary = {name: manifest[name] for name in ("documents", "tokens", "dtype")}
     print_report(manifest if as_json else {"saved": output, "shards": len(manifest["shards"])} | summary, as_json)

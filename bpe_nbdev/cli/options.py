@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
-           'AsJson', 'Command', 'load_tokenizer', 'check_tokenizer_output', 'print_report', 'merging', 'counting',
-           'passes_on', 'reads_corpus']
+           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'split_of',
+           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'merging', 'counting', 'passes_on',
+           'reads_corpus']
 
-# %% ../../nbs/15_cli/02_options.ipynb #2da1f5f6
+# %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -17,6 +18,8 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
+from ..core.model import Split
+from ..core.steps import ALL_SPLIT_NAMES, SplitChoice
 from ..corpus import Corpus
 from ..corpus.options import FORMATS
 from ..formats import hub, native
@@ -24,7 +27,7 @@ from ..support.display import printable
 from ..support.files import check_writable
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/15_cli/02_options.ipynb #cda4cfd3
+# %% ../../nbs/15_cli/02_options.ipynb #c2b60396
 TokenizerArgument = Annotated[str, Argument(metavar="TOKENIZER", help="A tokenizer's file or folder, or a Hub id.")]
 TokenizerOutput = Annotated[Path, Option("--output", "-o", help="The tokenizer file to write, such as tok.bpe.")]
 Special = Annotated[list[str] | None, Option(help="A special token. Repeat this for each.")]
@@ -37,8 +40,29 @@ Threads = Annotated[int | None, Option(help="How many threads to use. By default
 Progress = Annotated[bool | None, Option("--progress/--no-progress", help="Show progress. By default, in a terminal.")]
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 
+SplitNames = Annotated[
+    list[str] | None,
+    Option(
+        "--split", help=f"How text is cut: {', '.join(ALL_SPLIT_NAMES)}, or regex:PATTERN. Repeat this for each step."
+    ),
+]
+Normalize = Annotated[str | None, Option(help="Put text in this normal form first: NFC or NFKC.")]
+Weights = Annotated[list[float] | None, Option("--weight", help="A source's share of a mixture. Give one for each.")]
+BosToken = Annotated[str | None, Option(help="The special token that begins a text.")]
+EosToken = Annotated[str | None, Option(help="The special token that ends a text.")]
+PadToken = Annotated[str | None, Option(help="The special token that pads a text.")]
 
-def load_tokenizer(name: str, split: str | None = None) -> Tokenizer:
+
+def split_of(names: list[str] | None, default: SplitChoice = None) -> SplitChoice:
+    """What the flags `--split` stand for."""
+    return (
+        [Split(name.removeprefix("regex:")) if name.startswith("regex:") else name for name in names]
+        if names
+        else default
+    )
+
+
+def load_tokenizer(name: str, split: SplitChoice = None) -> Tokenizer:
     """Load the tokenizer that a command was given."""
     return Tokenizer.load(hub.download(name) if hub.is_repo_id(name) else name, split=split)
 
@@ -95,28 +119,42 @@ def passes_on(*groups: Command) -> Callable[[Command], Command]:
 
     return decorate
 
-# %% ../../nbs/15_cli/02_options.ipynb #8a8dc5d0
+# %% ../../nbs/15_cli/02_options.ipynb #4e106778
 def _corpus(
-    paths: Annotated[list[str], Argument(metavar="CORPUS...", help="Files, folders or patterns; - is standard input.")],
+    paths: Annotated[
+        list[str], Argument(metavar="CORPUS...", help="Files, folders, patterns or URLs; - is standard input.")
+    ],
     glob: Annotated[str, Option(help="Which of a folder's files to read.")] = "*",
     documents: Annotated[str, Option(help="What a document is in plain text: file or line.")] = "file",
     separator: Annotated[str | None, Option(help="Text that stands between documents.")] = None,
-    field: Annotated[str, Option(help="The field that holds the text, in JSON, CSV and Parquet.")] = "text",
+    field: Annotated[
+        str, Option(help="The field that holds the text, in records: a name, or a path such as a.*.b.")
+    ] = "text",
     encoding: Annotated[str | None, Option(help="The files' encoding, if it is not UTF-8.")] = None,
     errors: Annotated[str, Option(help="What to do with unreadable input: strict, replace or skip.")] = "strict",
     raw: Annotated[bool, Option("--raw", help="Keep the files' exact bytes.")] = False,
-    sample_bytes: Annotated[int | None, Option(help="Use a sample of this size from across the corpus.")] = None,
+    sample_bytes: Annotated[
+        str | None, Option(metavar="SIZE", help="Use a sample of this size, such as 1GB, from across the corpus.")
+    ] = None,
     seed: Annotated[int, Option(help="The seed of that sample.")] = 0,
     file_format: Annotated[str | None, Option(help=f"If extensions mislead: {', '.join(FORMATS)}.")] = None,
+    skip_lines: Annotated[int | None, Option(help="How many lines stand above a table's header.")] = None,
+    column_name: Annotated[
+        list[str] | None, Option(help="For a table with no header. Repeat this for each column.")
+    ] = None,
 ) -> Corpus:
     return Corpus(
         paths, glob=glob, documents=documents, separator=separator, field=field, encoding=encoding, errors=errors,
-        raw=raw, sample_bytes=sample_bytes, seed=seed, file_format=file_format,
+        raw=raw, sample_bytes=sample_bytes, seed=seed, file_format=file_format, skip_lines=skip_lines,
+        column_names=column_name,
     )  # fmt: skip
 
 
 def reads_corpus(command: Command) -> Command:
-    """Give a command the corpus flags in place of its parameter `corpus`, or `corpora` for one to each path."""
+    """Give a command the corpus flags in place of its parameter `corpus`, or `corpora` for one to each path.
+
+    With `weights`, `corpus` is a list that has one for each path.
+    """
     corpus_parameters = inspect.signature(_corpus).parameters
     paths, *flags = corpus_parameters.values()
     declared = inspect.signature(command).parameters
@@ -128,6 +166,9 @@ def reads_corpus(command: Command) -> Command:
         if "corpora" in declared:
             names = given.pop("paths")
             command(corpora={name: _corpus([name], **given) for name in names}, **arguments)
+        elif arguments.get("weights"):
+            names = given.pop("paths")
+            command(corpus=[_corpus([name], **given) for name in names], **arguments)
         else:
             command(corpus=_corpus(**given), **arguments)
 

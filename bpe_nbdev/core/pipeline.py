@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['model_from_merges', 'pieces_of', 'PlainTokenizer', 'count_pieces', 'train_model']
 
-# %% ../../nbs/01_core/07_pipeline.ipynb #d52b6008
+# %% ../../nbs/01_core/07_pipeline.ipynb #7b07dc8b
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from .added import add_special_tokens, allowed_ids, segments
+from .characters import character_ids
 from .heap import merge_with_heap
 from .model import NO_ID, Model, Step, Text, as_bytes, build_model
 from .pairs import build_vocab
-from .splitting import split
+from .splitting import as_characters, from_characters, split
 from .training import learn_merges
 
 # %% ../../nbs/01_core/07_pipeline.ipynb #8dd719c8
@@ -26,10 +27,10 @@ def model_from_merges(
     triples = [(left, right, 256 + rank) for rank, (left, right) in enumerate(merges)]
     return add_special_tokens(build_model(vocab, triples, split=steps), special_tokens)
 
-# %% ../../nbs/01_core/07_pipeline.ipynb #0ad011c4
+# %% ../../nbs/01_core/07_pipeline.ipynb #2917658b
 def pieces_of(segment: bytes, model: Model) -> list[bytes]:
     """Split one segment of ordinary text."""
-    if model.prefix_space and not segment.startswith(b" "):
+    if model.prefix_space and model.prefix_rule == "missing" and not segment.startswith(b" "):
         segment = b" " + segment
     return split(segment, model.split)
 
@@ -45,12 +46,24 @@ class PlainTokenizer:
         added = {token.id for token in model.added}
         ordinary = [i for i in reversed(range(model.vocab_size)) if i not in added]  # of two alike, the lower id wins
         self.whole = {self.tokens[i]: i for i in ordinary} if model.whole_pieces else {}
+        self.characters = character_ids(model)
+
+    def start_ids(self, piece: bytes) -> list[int]:
+        """The ids that merging starts from: those of the bytes, or with byte fallback those of the characters."""
+        if self.model.byte_fallback is None:
+            return [self.byte_ids[byte] for byte in piece]
+        characters = map(from_characters, as_characters(piece))
+        return [
+            i
+            for c in characters
+            for i in ([self.characters[c]] if c in self.characters else map(self.byte_ids.__getitem__, c))
+        ]
 
     def encode_piece(self, piece: bytes, drop_missing: bool = False) -> list[int]:
         """Merge one piece."""
         if piece in self.whole:
             return [self.whole[piece]]
-        ids = [self.byte_ids[byte] for byte in piece]
+        ids = self.start_ids(piece)
         if NO_ID in ids and not drop_missing:
             raise ValueError(f"the vocabulary has no token for the byte 0x{piece[ids.index(NO_ID)]:02x}")
         return merge_with_heap((token_id for token_id in ids if token_id != NO_ID), self.rules)
@@ -67,8 +80,11 @@ class PlainTokenizer:
         return ids
 
     def decode_bytes(self, ids: Iterable[int]) -> bytes:
-        """Join the tokens of `ids`."""
-        return b"".join(self.tokens[token_id] for token_id in ids)
+        """Join the tokens of `ids`. A model with byte fallback takes its prefix space off again."""
+        ids, fallback = list(ids), self.model.byte_fallback
+        data = b"".join(self.tokens[token_id] for token_id in ids)
+        strips = fallback is not None and self.model.prefix_space and ids[:1] != [fallback + ord(" ")]
+        return data.removeprefix(b" ") if strips else data
 
 # %% ../../nbs/01_core/07_pipeline.ipynb #499b78bf
 def count_pieces(documents: Iterable[Text], model: Model) -> Counter[bytes]:

@@ -50,16 +50,26 @@ static inline uint32_t read_u32(const uint8_t *p) {
 static inline uint64_t read_u64(const uint8_t *p) { return read_u32(p) | (uint64_t)read_u32(p + 4) << 32; }
 
 /* The places of the lowest and the highest bit that is set. At least one is. */
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(BPE_PORTABLE)
 static inline size_t lowest_bit(uint64_t bits) { return (size_t)__builtin_ctzll(bits); }
 static inline size_t highest_bit(uint64_t bits) { return 63 - (size_t)__builtin_clzll(bits); }
 #else
-static inline size_t lowest_bit(uint64_t bits) { return bits & 1 ? 0 : 1 + lowest_bit(bits >> 1); }
-static inline size_t highest_bit(uint64_t bits) { return bits == 1 ? 0 : 1 + highest_bit(bits >> 1); }
+static inline size_t highest_bit(uint64_t bits) {
+    size_t place = 0;
+    for (unsigned half = 32; half; half /= 2)
+        if (bits >> place >> half) place += half;
+    return place;
+}
+static inline size_t lowest_bit(uint64_t bits) { return highest_bit(bits & (0 - bits)); }
 #endif
 
 // %% nbs/02_csrc/02_base.ipynb cell 10 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
+
+/* Define this as a secret, random 64-bit expression, so that nobody can write a text whose pieces collide. */
+#ifndef BPE_HASH_SEED
+#define BPE_HASH_SEED 0
+#endif
 
 /* The least number of bits, from 4 up, that can number so many slots. */
 static unsigned bits_for(size_t slots) {
@@ -129,7 +139,7 @@ const char *bpe_status_text(bpe_status status) {
     case BPE_CORRUPT: return "the file is corrupt, as its checksum does not match: copy or save it again";
     case BPE_INCONSISTENT: return "the tokenizer is inconsistent: make it again from its source";
     case BPE_OVER_LIMIT: return "a size is over the limits given in the manual";
-    case BPE_NEEDS_PYTHON: return "this tokenizer has a custom split or NFC, which run only in Python";
+    case BPE_NEEDS_PYTHON: return "the file has no table for its custom split: export the tokenizer as \"c\"";
     case BPE_UNKNOWN_ID: return "an id is not in the vocabulary";
     case BPE_MISSING_BYTE: return "the vocabulary has no token for a byte of the text";
     case BPE_NO_SUCH_TOKEN: return "the tokenizer has no such BOS, EOS or special token";

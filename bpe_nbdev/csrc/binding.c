@@ -1,6 +1,9 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/23_binding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/26_binding.ipynb cell 1 fence 0
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
+#endif
 #include <Python.h>
 #include <stdlib.h>
 #include <time.h>
@@ -29,6 +32,9 @@ static void release_free_memory(void) { malloc_trim(0); }
 static void release_free_memory(void) {}
 #endif
 
+static uint64_t hash_seed; /* drawn when the module is loaded */
+#define BPE_HASH_SEED hash_seed
+
 #include "bpe.c"
 #include "cuts.c"
 #include "count.c"
@@ -49,20 +55,18 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         byte);
 }
 
-// %% nbs/02_csrc/23_binding.ipynb cell 5 fence 0
+// %% nbs/02_csrc/26_binding.ipynb cell 5 fence 0
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;        /* called with the number of merges so far; or None */
     const id_list *merges; /* or NULL */
-    struct timespec polled;
+    clock_t polled;
 } unlocked;
 
 static bool poll_python(void *context) {
     unlocked *u = context;
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    double waited = (double)(now.tv_sec - u->polled.tv_sec) + (double)(now.tv_nsec - u->polled.tv_nsec) / 1e9;
-    if (waited >= 0 && waited < 0.05) return false;
+    clock_t now = clock();
+    if (now >= u->polled && now - u->polled < CLOCKS_PER_SEC / 20) return false;
     u->polled = now;
     PyEval_RestoreThread(u->thread);
     if (PyErr_CheckSignals() == 0 && u->poll != Py_None)
@@ -73,15 +77,14 @@ static bool poll_python(void *context) {
 }
 
 static poller unlock(unlocked *u, PyObject *poll, const id_list *merges) {
-    *u = (unlocked){.poll = poll, .merges = merges};
-    timespec_get(&u->polled, TIME_UTC);
+    *u = (unlocked){.poll = poll, .merges = merges, .polled = clock()};
     u->thread = PyEval_SaveThread();
     return (poller){poll_python, u, 0};
 }
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/02_csrc/23_binding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/26_binding.ipynb cell 6 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 
 /* Bytes, or a memoryview of something that is itself read-only. */
@@ -96,6 +99,17 @@ static bool cannot_change(PyObject *text) {
     return read_only;
 }
 
+static PyObject *utf8_of(PyObject *text) {
+    PyObject *bytes = PyUnicode_AsUTF8String(text), *type, *error, *trace;
+    if (bytes || !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return bytes;
+    PyErr_Fetch(&type, &error, &trace);
+    PyErr_NormalizeException(&type, &error, &trace);
+    PyUnicodeEncodeError_SetReason(error,
+                                   "a lone surrogate is no character: remove it, or give the text as bytes");
+    PyErr_Restore(type, error, trace);
+    return NULL;
+}
+
 static bool view_text(PyObject *text, Py_buffer *view) {
     bool is_str = PyUnicode_Check(text);
     if (!is_str && !PyBytes_Check(text) && !PyByteArray_Check(text) && !PyMemoryView_Check(text)) {
@@ -106,7 +120,7 @@ static bool view_text(PyObject *text, Py_buffer *view) {
     }
     if (!is_str && cannot_change(text) && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
     if (!is_str) PyErr_Clear(); /* one with strides needs a copy too */
-    PyObject *bytes = is_str ? PyUnicode_AsUTF8String(text) : PyBytes_FromObject(text);
+    PyObject *bytes = is_str ? utf8_of(text) : PyBytes_FromObject(text);
     bool viewed = bytes && PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) == 0;
     Py_XDECREF(bytes); /* the view holds it now */
     return viewed;
@@ -128,7 +142,16 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
     return views;
 }
 
-// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 0
+// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 0
+#ifdef Py_GIL_DISABLED
+#define GUARDED(first, second, statement)                                                                    \
+    Py_BEGIN_CRITICAL_SECTION2(first, second) statement;                                                     \
+    Py_END_CRITICAL_SECTION2()
+#else
+#define GUARDED(first, second, statement) statement
+#endif
+
+// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 1
 #define MAX_IDLE 64
 
 typedef struct {
@@ -141,11 +164,14 @@ typedef struct {
     size_t idle_count;
     PyObject **numbers; /* by id: its Python int, once it has been needed */
     short_token *short_tokens;
+    PyThread_type_lock building; /* held while the trie is built */
+    PyObject *capsule;           /* which owns this */
 } handle;
 
 static void free_handle(handle *h) {
     while (h->idle_count) bpe_encoder_free(h->idle[--h->idle_count]);
     for (uint32_t id = 0; h->numbers && id < h->tokenizer->model.vocab_size; id++) Py_XDECREF(h->numbers[id]);
+    if (h->building) PyThread_free_lock(h->building);
     free(h->numbers);
     free(h->short_tokens);
     bpe_free(h->tokenizer);
@@ -161,8 +187,8 @@ static int to_handle(PyObject *capsule, handle **h) {
 
 static bpe_encoder *take_encoder(handle *h, unsigned flags) {
     bpe_encoder *e;
-    if (h->idle_count) e = h->idle[--h->idle_count];
-    else if (bpe_encoder_new(h->tokenizer, &e) != BPE_OK) return (bpe_encoder *)PyErr_NoMemory();
+    GUARDED(h->capsule, h->capsule, e = h->idle_count ? h->idle[--h->idle_count] : NULL);
+    if (!e && bpe_encoder_new(h->tokenizer, &e) != BPE_OK) return (bpe_encoder *)PyErr_NoMemory();
     e->flags = flags;
     e->out.count = 0;
     e->poller = (poller){0};
@@ -173,24 +199,27 @@ static bpe_encoder *take_encoder(handle *h, unsigned flags) {
 
 static void return_encoder(handle *h, bpe_encoder *e) {
     trim_scratch(e, KEPT_SCRATCH);
-    if (h->idle_count < MAX_IDLE) h->idle[h->idle_count++] = e;
-    else bpe_encoder_free(e);
+    bool kept;
+    GUARDED(h->capsule, h->capsule, if ((kept = h->idle_count < MAX_IDLE)) h->idle[h->idle_count++] = e);
+    if (!kept) bpe_encoder_free(e);
 }
 
-// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 1
-/* The context is NULL if the caller holds the lock. */
-static bpe_status finish_under_lock(const bpe_tokenizer *t, void *context) {
-    unlocked *u = context;
-    if (u) relock(u);
-    bpe_status status = finish_tokenizer((bpe_tokenizer *)t);
-    if (u) u->thread = PyEval_SaveThread();
+// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 2
+static bpe_status finish_under_lock(void *host, bool *finished) {
+    handle *h = host;
+    if (PyThread_acquire_lock_timed(h->building, 1000000, 0) != PY_LOCK_ACQUIRED) return BPE_OK;
+    bpe_status status = finish_tokenizer(h->tokenizer);
+    PyThread_release_lock(h->building);
+    *finished = status == BPE_OK;
     return status;
 }
 
-static bpe_status load_lazily(bpe_tokenizer *t, span file) {
+static bpe_status load_lazily(handle *h, span file) {
+    bpe_tokenizer *t = h->tokenizer;
     TRY(start_tokenizer(t, file));
-    if (t->model.switches & WHOLE_PIECES) return finish_tokenizer(t);
+    if (t->model.switches & WHOLE_PIECES) TRY(finish_tokenizer(t));
     t->finish_late = finish_under_lock;
+    t->host = h;
     return BPE_OK;
 }
 
@@ -201,17 +230,20 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     handle *h = calloc(1, sizeof *h);
     if (!h) return PyErr_NoMemory();
     bpe_tokenizer *t = h->tokenizer = calloc(1, sizeof *t);
-    bpe_status status = t ? load_lazily(t, (span){(uint8_t *)bytes, (size_t)size}) : BPE_NO_MEMORY;
+    bpe_status status = t && (h->building = PyThread_allocate_lock())
+                            ? load_lazily(h, (span){(uint8_t *)bytes, (size_t)size})
+                            : BPE_NO_MEMORY;
     if (status == BPE_OK && (!(h->numbers = calloc(t->model.vocab_size + 1, sizeof *h->numbers)) ||
                              !(h->short_tokens = calloc(t->model.vocab_size + 1, sizeof *h->short_tokens))))
         status = BPE_NO_MEMORY;
     PyObject *capsule = status == BPE_OK ? PyCapsule_New(h, "tokenizer", free_handle_capsule)
                                          : fail(status, t ? t->model.fault : NULL);
-    if (!capsule) free_handle(h);
+    if (capsule) h->capsule = capsule;
+    else free_handle(h);
     return capsule;
 }
 
-// %% nbs/02_csrc/23_binding.ipynb cell 7 fence 2
+// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 3
 /* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
 static PyObject *bytes_of(span text) {
     return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
@@ -226,13 +258,18 @@ static PyObject *describe(const model *m) {
         PyObject *section = i == METADATA ? str_of(m->sections[i]) : bytes_of(m->sections[i]);
         if (!section || PyTuple_SetItem(sections, i, section) < 0) Py_CLEAR(sections);
     }
-    bool is_pattern;
-    for (span rest = m->sections[SPLIT], text; sections && next_step(&rest, &is_pattern, &text);) {
-        PyObject *step = Py_BuildValue("iN", is_pattern, str_of(text));
+    uint32_t kind;
+    for (span rest = m->sections[SPLIT], text; sections && next_step(&rest, &kind, &text);) {
+        PyObject *step = Py_BuildValue("IN", kind, str_of(text));
         if (!step || PyList_Append(steps, step) < 0) Py_CLEAR(sections);
         Py_XDECREF(step);
     }
     return Py_BuildValue("I(III)NN", m->switches, m->bos_id, m->eos_id, m->pad_id, steps, sections);
+}
+
+static PyObject *py_needs_python(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    handle *h;
+    return to_handle(capsule, &h) ? PyBool_FromLong(h->tokenizer->needs_python) : NULL;
 }
 
 /* The parsed file's switches, three roles, split steps and sections: of a handle, or of bytes, with no tables
@@ -249,14 +286,14 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/02_csrc/24_binding_encoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/27_binding_encoding.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
 static bool to_allowed(const handle *h, PyObject *mask, const uint8_t **allowed) {
     *allowed = NULL;
     if (mask == Py_None) return true;
-    if (PyBytes_Size(mask) == (Py_ssize_t)h->tokenizer->model.vocab_size)
+    if (PyBytes_Size(mask) == (Py_ssize_t)h->tokenizer->model.public_size)
         *allowed = (uint8_t *)PyBytes_AsString(mask);
     else PyErr_SetString(PyExc_ValueError, "the mask of allowed tokens must be bytes, one for each id");
     return *allowed;
@@ -294,15 +331,16 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
         if (text.len >= WORTH_UNLOCKING) e->poller = unlock(&u, Py_None, NULL);
         bpe_status status = encode_text(e, span_of(&text), allowed);
         if (text.len >= WORTH_UNLOCKING) relock(&u);
-        result = status == BPE_OK ? list_of_ids(h, e->out) : fail_to_encode(e, status);
+        GUARDED(h->capsule, h->capsule,
+                result = status == BPE_OK ? list_of_ids(h, e->out) : fail_to_encode(e, status));
         return_encoder(h, e);
     }
     PyBuffer_Release(&text);
     return result;
 }
 
-// %% nbs/02_csrc/24_binding_encoding.ipynb cell 5 fence 0
-enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, FIRST_CONTINUES = 1 << 19, LAST_GOES_ON = 1 << 20 };
+// %% nbs/02_csrc/27_binding_encoding.ipynb cell 5 fence 0
+enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
                               double dropout, uint64_t first_seed, uint64_t *ends) {
@@ -312,7 +350,8 @@ static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t cou
     e->segmenter.text_context = dropout ? (void *)&d : e;
     for (size_t i = 0; i < count; i++) {
         e->flags = flags;
-        if (i == 0 && flags & FIRST_CONTINUES) e->flags &= ~(unsigned)BPE_ADD_BOS;
+        if (i) e->flags &= ~CONTINUES;
+        e->segmenter.place = AFTER_TOKEN;
         if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text = span_of(&texts[i]);
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
@@ -358,7 +397,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/24_binding_encoding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/27_binding_encoding.ipynb cell 6 fence 0
 static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
     for (size_t i = 0; i < count; start = ends[i++]) {
         PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
@@ -378,6 +417,7 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     splitter s = h->tokenizer->splitter;
     s.use_blocks &= use_blocks;
     if (pieces && split_text(&s, span_of(&text), list_pieces_of, pieces) != BPE_OK) Py_CLEAR(pieces);
+    free(s.room.items);
     PyBuffer_Release(&text);
     return pieces ? pieces : PyErr_NoMemory();
 }
@@ -401,14 +441,15 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/02_csrc/25_binding_decoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/28_binding_decoding.ipynb cell 1 fence 0
 #define DECODE_BATCH 512
+#define SKIP_UNKNOWN (1u << 21) /* a flag, beside BPE_SKIP_SPECIAL and CONTINUES */
 
-static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_special, byte_list *text) {
-    if (!has_token(&h->tokenizer->model, id)) return BPE_UNKNOWN_ID;
+static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, unsigned flags, byte_list *text) {
+    if (!is_public(&h->tokenizer->model, id)) return flags & SKIP_UNKNOWN ? BPE_OK : BPE_UNKNOWN_ID;
     bool special = h->tokenizer->added_flags[id] & SPECIAL;
     span token = token_of(&h->tokenizer->model, id);
-    if (special && skip_special) return BPE_OK;
+    if (special && flags & BPE_SKIP_SPECIAL) return BPE_OK;
     if (!special && token.length < COPY_SLACK) {
         memcpy(h->short_tokens[id].bytes, token.data, token.length);
         h->short_tokens[id].length = (uint8_t)token.length;
@@ -420,8 +461,8 @@ static NEVER_INLINE bpe_status append_slowly(handle *h, uint32_t id, bool skip_s
 }
 
 /* On BPE_UNKNOWN_ID, *done is the position of that id. */
-static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bool skip_special,
-                                byte_list *text, size_t *done) {
+static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, unsigned flags, byte_list *text,
+                                size_t *done) {
     TRY(byte_list_reserve(text, DECODE_BATCH * COPY_SLACK));
     const short_token *known = h->short_tokens;
     const uint32_t vocab_size = h->tokenizer->model.vocab_size;
@@ -431,12 +472,12 @@ static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, bo
              i++, next += length)
             memcpy(next, &known[ids[i]], COPY_SLACK);
         text->count = (size_t)(next - text->items);
-        if (i < count) TRY(append_slowly(h, ids[ *done = i], skip_special, text));
+        if (i < count) TRY(append_slowly(h, ids[ *done = i], flags, text));
     }
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/25_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/02_csrc/28_binding_decoding.ipynb cell 1 fence 1
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
 static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
     for (size_t i = 0; i < count; i++) {
@@ -454,16 +495,20 @@ static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids)
 }
 
 /* From a list of ints, or else from a buffer of uint32. Returns the position of an unknown id, or None. */
-static PyObject *decode_into(handle *h, PyObject *list, span buffer, bool skip_special, byte_list *text) {
+static PyObject *decode_into(handle *h, PyObject *list, span buffer, unsigned flags, byte_list *text,
+                             bool *strip) {
     uint32_t ids[DECODE_BATCH];
     size_t total = list ? (size_t)PyList_Size(list) : buffer.length / 4;
     for (size_t first = 0, count, done = 0; first < total; first += count) {
-        count = smaller(DECODE_BATCH, total - first);
+        bool starts =
+            !text->count && !(flags & CONTINUES); /* the first id to be shown may lose a prefix space */
+        count = starts ? 1 : smaller(DECODE_BATCH, total - first);
         if (!list) memcpy(ids, buffer.data + 4 * first, 4 * count);
         else if (!read_list(list, first, count, ids)) return NULL;
-        bpe_status status = append_tokens(h, ids, count, skip_special, text, &done);
+        bpe_status status = append_tokens(h, ids, count, flags, text, &done);
         if (status != BPE_OK)
             return status == BPE_UNKNOWN_ID ? PyLong_FromSize_t(first + done) : PyErr_NoMemory();
+        if (starts && text->count) *strip = has_prefix_space(&h->tokenizer->model, ids[0]);
     }
     return Py_NewRef(Py_None);
 }
@@ -472,27 +517,28 @@ static PyObject *decode_into(handle *h, PyObject *list, span buffer, bool skip_s
 static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     PyObject *source;
-    int skip_special;
+    unsigned flags;
     const char *errors;
     Py_buffer view = {0};
-    if (!PyArg_ParseTuple(args, "O&Opz", to_handle, &h, &source, &skip_special, &errors) ||
+    if (!PyArg_ParseTuple(args, "O&OIz", to_handle, &h, &source, &flags, &errors) ||
         (!PyList_Check(source) && PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0))
         return NULL;
     byte_list text = {0};
-    PyObject *result =
-        decode_into(h, PyList_Check(source) ? source : NULL, span_of(&view), skip_special, &text);
+    bool strip = false;
+    PyObject *result, *list = PyList_Check(source) ? source : NULL;
+    GUARDED(h->capsule, source, result = decode_into(h, list, span_of(&view), flags, &text, &strip));
     if (result == Py_None) {
         Py_DECREF(result);
-        const char *bytes = text.items ? (char *)text.items : "";
-        result = errors ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)text.count, errors)
-                        : PyBytes_FromStringAndSize(bytes, (Py_ssize_t)text.count);
+        const char *bytes = text.items ? (char *)text.items + strip : "";
+        Py_ssize_t size = (Py_ssize_t)text.count - strip;
+        result = errors ? PyUnicode_DecodeUTF8(bytes, size, errors) : PyBytes_FromStringAndSize(bytes, size);
     }
     PyBuffer_Release(&view);
     free(text.items);
     return result;
 }
 
-// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 0
+// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -516,7 +562,7 @@ static PyObject *pieces_of(const counter *c) {
                          PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
 }
 
-// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 1
+// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 1
 static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     PyObject *tuple, *poll;
@@ -559,7 +605,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/02_csrc/26_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 2
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;
@@ -569,7 +615,9 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&O&KIKKKIO", to_handle, &h, to_pieces, &pieces, &merge_count, &tie_break,
                           &min_frequency, &max_token_bytes, &max_vocab_bytes, &flags, &poll))
         return NULL;
-    if (finish_tokenizer(h->tokenizer) != BPE_OK) return PyErr_NoMemory();
+    for (bool finished = false; !finished;)
+        if (PyErr_CheckSignals() || finish_under_lock(h, &finished) != BPE_OK)
+            return PyErr_Occurred() ? NULL : PyErr_NoMemory();
     unlocked u;
     trainer t = {.base = h->tokenizer,
                  .options = {(size_t)merge_count, (tie_rule)tie_break, min_frequency ? min_frequency : 1,
@@ -590,10 +638,11 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/26_binding_training.ipynb cell 5 fence 0
+// %% nbs/02_csrc/29_binding_training.ipynb cell 5 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},
+    {"needs_python", py_needs_python, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))py_encode, METH_FASTCALL, NULL},
     {"encode_many", py_encode_many, METH_VARARGS, NULL},
     {"decode", py_decode, METH_VARARGS, NULL},
@@ -612,7 +661,15 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__engine(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine",
                                      .m_methods = functions};
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *os = PyImport_ImportModule("os"),
+             *random = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
+    if (random && !hash_seed) hash_seed = read_u64((uint8_t *)PyBytes_AsString(random));
+    PyObject *module = random ? PyModule_Create(&definition) : NULL;
+    Py_XDECREF(random);
+    Py_XDECREF(os);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
     if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) < 0)
         Py_CLEAR(module);
     return module;

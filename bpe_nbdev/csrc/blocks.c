@@ -1,50 +1,26 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/06_blocks.ipynb cell 6 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 6 fence 0
 #define BATCH 256               /* pieces are found about this many at a time */
 #define BATCH_ROOM (BATCH + 80) /* the last block may overshoot, by six dozen */
 #define BLOCK_READ (64 + 3)     /* a character may begin in a block's last byte */
 
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(BPE_PORTABLE)
-#include <immintrin.h>
-#define WITH_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
-
-static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-           __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
+/* Append `start` plus the place of each bit. It writes twelve at a time, whether or not there are so many,
+ * which leaves fewer branches to predict. */
+static ALWAYS_INLINE size_t *write_places(size_t *next, size_t start, uint64_t bits) {
+    uint64_t pairs = bits - (bits >> 1 & UINT64_MAX / 3),
+             fours = (pairs & UINT64_MAX / 5) + (pairs >> 2 & UINT64_MAX / 5);
+    size_t *end =
+        next + (((fours + (fours >> 4)) & UINT64_MAX / 17) * (UINT64_MAX / 255) >> 56); /* counts the bits */
+    do {
+        UNROLL(12)
+        for (int i = 0; i < 12; i++, bits &= bits - 1) *next++ = start + (bits ? lowest_bit(bits) : 64);
+    } while (bits);
+    return end;
 }
 
-typedef struct {
-    __m256i low, high;
-} block;
+#ifdef HAS_VECTORS
 
-static ALWAYS_INLINE WITH_AVX2 block block_at(const uint8_t *p) {
-    return (block){_mm256_loadu_si256((const void *)p), _mm256_loadu_si256((const void *)(p + 32))};
-}
-
-static ALWAYS_INLINE WITH_AVX2 uint64_t top_bits(__m256i low, __m256i high) {
-    return (uint32_t)_mm256_movemask_epi8(low) | (uint64_t)(uint32_t)_mm256_movemask_epi8(high) << 32;
-}
-
-static ALWAYS_INLINE WITH_AVX2 uint64_t equal_to(block b, char byte) {
-    __m256i wanted = _mm256_set1_epi8(byte);
-    return top_bits(_mm256_cmpeq_epi8(b.low, wanted), _mm256_cmpeq_epi8(b.high, wanted));
-}
-
-/* Slide the range to the top of the signed bytes, where one comparison tests both of its ends. */
-static ALWAYS_INLINE WITH_AVX2 uint64_t between(block b, char first, char last) {
-    __m256i slide = _mm256_set1_epi8((char)(127 - last)),
-            below = _mm256_set1_epi8((char)(126 - (last - first)));
-    return top_bits(_mm256_cmpgt_epi8(_mm256_add_epi8(b.low, slide), below),
-                    _mm256_cmpgt_epi8(_mm256_add_epi8(b.high, slide), below));
-}
-
-/* The bytes that have this one bit set. */
-static ALWAYS_INLINE WITH_AVX2 uint64_t having(block b, unsigned bit) {
-    int shift = 7 - __builtin_ctz(bit);
-    return top_bits(_mm256_slli_epi16(b.low, shift), _mm256_slli_epi16(b.high, shift));
-}
-
-// %% nbs/02_csrc/06_blocks.ipynb cell 6 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 6 fence 1
 typedef struct {
     uint64_t upper, lower, letters, digits, others;
     uint64_t blanks, spaces; /* the space character alone; all whitespace */
@@ -52,7 +28,7 @@ typedef struct {
     uint64_t hard;
 } masks;
 
-static ALWAYS_INLINE WITH_AVX2 masks ascii_masks(block b) {
+static ALWAYS_INLINE WITH_VECTORS masks ascii_masks(block b) {
     masks m = {.upper = between(b, 'A', 'Z'),
                .lower = between(b, 'a', 'z'),
                .digits = between(b, '0', '9'),
@@ -65,13 +41,13 @@ static ALWAYS_INLINE WITH_AVX2 masks ascii_masks(block b) {
 }
 
 /* Add the letters and punctuation beyond ASCII. The text goes on for three bytes after the block. */
-static ALWAYS_INLINE WITH_AVX2 masks with_wide_characters(masks m, block b, const uint8_t *p) {
+static ALWAYS_INLINE WITH_VECTORS masks with_wide_characters(masks m, block b, const uint8_t *p) {
     static const uint32_t on_each_byte[] = {0, 0, 0x0101, 0x010101,
                                             0x01010101}; /* by size; none on an invalid byte */
     uint8_t classes[64 + 3] = {0};
     m.tails = m.hard & ~having(b, 0x40);
     for (uint64_t firsts = m.hard & ~m.tails; firsts; firsts &= firsts - 1) {
-        size_t place = _tzcnt_u64(firsts);
+        size_t place = lowest_bit(firsts);
         character c = character_at(p + place, p + place + 4);
         uint32_t spread = c.bits * on_each_byte[c.size];
         memcpy(classes + place, &spread, sizeof spread);
@@ -85,7 +61,7 @@ static ALWAYS_INLINE WITH_AVX2 masks with_wide_characters(masks m, block b, cons
     return m;
 }
 
-// %% nbs/02_csrc/06_blocks.ipynb cell 7 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 7 fence 0
 static inline uint64_t run_starts(uint64_t mask) { return mask & ~(mask << 1); }
 
 static inline uint64_t gpt2_starts(masks m, split_family family) {
@@ -95,7 +71,7 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/02_csrc/06_blocks.ipynb cell 9 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 0
 /* The runs of `mask` that come straight after a byte of `before`. */
 static inline uint64_t runs_after(uint64_t before, uint64_t mask) {
     return mask & ~(mask + (mask & before << 1));
@@ -122,7 +98,7 @@ static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned
            last_spaces;
 }
 
-// %% nbs/02_csrc/06_blocks.ipynb cell 9 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 1
 static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned most_digits) {
     uint64_t caseless = m->upper & m->lower, capitals = m->upper & ~caseless, marks = caseless & m->others;
     uint64_t in_words = runs_after(m->letters, marks);
@@ -132,9 +108,10 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
     return llama3_starts(*m, newlines, most_digits) | (capitals & (m->lower & ~caseless) << 1);
 }
 
-// %% nbs/02_csrc/06_blocks.ipynb cell 10 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 10 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
-static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split_rule *rule, size_t *easy) {
+static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, const split_rule *rule,
+                                                      size_t *easy) {
     block b = block_at(p);
     masks m = ascii_masks(b);
     if (m.hard) m = with_wide_characters(m, b, p);
@@ -152,37 +129,29 @@ static ALWAYS_INLINE WITH_AVX2 uint64_t block_cuts(const uint8_t *p, const split
     case UNSPLIT:
     case SUPERWORD: m.hard = 1; break; /* these have no rules for masks */
     }
-    *easy = _tzcnt_u64(m.hard);
+    *easy = m.hard ? lowest_bit(m.hard) : 64;
     return *easy < 2 ? 0 : starts & ((UINT64_C(1) << (*easy - 1)) - 1) & ~UINT64_C(1);
 }
 
-// %% nbs/02_csrc/06_blocks.ipynb cell 10 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 10 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
  * caller must pass before blocks are worth trying again. */
-static WITH_AVX2 size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
-                                     size_t *count) {
+static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
+                                        size_t *count) {
     size_t found = *count, resume = start;
     while (found < BATCH && text.length - start >= BLOCK_READ) {
-        size_t easy, *next = ends + found;
+        size_t easy;
         uint64_t cuts = block_cuts(text.data + start, rule, &easy);
         resume = start + easy;
         if (!cuts) break;
-        found += (size_t)_mm_popcnt_u64(cuts);
-        size_t last = start + highest_bit(cuts);
-        do { /* twelve at a time, whether or not there are so many: fewer branches to predict */
-            UNROLL(12)
-            for (int i = 0; i < 12; i++, cuts &= cuts - 1) *next++ = start + _tzcnt_u64(cuts);
-        } while (cuts);
-        start = last;
+        found = (size_t)(write_places(ends + found, start, cuts) - ends);
+        start += highest_bit(cuts);
         if (easy < 64) break;
     }
     *count = found;
     return resume;
 }
 #else
-#define WITH_AVX2
-static bool has_avx2(void) { return false; }
-
 static size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends, size_t *count) {
     (void)rule, (void)text, (void)ends, (void)count;
     return start;

@@ -1,6 +1,6 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/02_base.ipynb cell 5 fence 0
-/* A byte-level BPE tokenizer in C11, exported by bpe_nbdev (MIT licence). Compile bpe.c with your program.
+/* A BPE tokenizer in C11, exported by bpe_nbdev (MIT licence). Compile bpe.c with your program.
  *
  *     bpe_tokenizer *tokenizer;
  *     uint32_t ids[64];
@@ -44,7 +44,7 @@ typedef enum {
     BPE_CORRUPT = 8,      /* the checksum is wrong */
     BPE_INCONSISTENT = 9, /* the checksum is right, but the contents make no tokenizer */
     BPE_OVER_LIMIT = 10,
-    BPE_NEEDS_PYTHON = 11, /* the file asks for a custom pattern, several split steps or NFC */
+    BPE_NEEDS_PYTHON = 11, /* the file asks for a split that it has no table for: export it with "c" */
     BPE_UNKNOWN_ID = 12,
     BPE_MISSING_BYTE = 13,  /* the vocabulary has no token for a byte of the text */
     BPE_NO_SUCH_TOKEN = 14, /* a BOS, EOS or special token was asked for that the tokenizer lacks */
@@ -70,12 +70,15 @@ bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer);
 bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokenizer);
 void bpe_free(bpe_tokenizer *tokenizer); /* NULL is allowed */
 
-/* Encode text into ids[capacity], and set *count. A capacity of length + 3 is enough, unless the tokenizer
- * both adds a prefix space and meets added tokens: each of those may bring one more id. */
+/* Encode text into ids[capacity], and set *count. A capacity of length + 3 is enough for most tokenizers.
+ * With a prefix space, each added token may bring one more id. Text can also grow before it is encoded: up to
+ * 3 times under NFC or where invalid bytes are replaced, and 11 times under NFKC. */
 bpe_status bpe_encode(const bpe_tokenizer *tokenizer, const void *text, size_t length, unsigned flags,
                       uint32_t *ids, size_t capacity, size_t *count);
 
-/* Decode ids[count] into text[capacity], and set *length. A token may end inside a UTF-8 character. */
+/* Decode ids[count] into text[capacity], and set *length. A token may end inside a UTF-8 character.
+ * A SentencePiece-style tokenizer takes off the space that it put before the text: to print ids one at a
+ * time, use bpe_token_bytes. */
 bpe_status bpe_decode(const bpe_tokenizer *tokenizer, const uint32_t *ids, size_t count, unsigned flags,
                       void *text, size_t capacity, size_t *length);
 

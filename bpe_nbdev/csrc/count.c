@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/20_count.ipynb cell 1 fence 0
+// %% nbs/02_csrc/23_count.ipynb cell 1 fence 0
 typedef struct {
     piece_key key;
     uint64_t count;
@@ -53,7 +53,7 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
     return u64_list_reserve(&c->ends, extra);
 }
 
-// %% nbs/02_csrc/20_count.ipynb cell 5 fence 0
+// %% nbs/02_csrc/23_count.ipynb cell 5 fence 0
 static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count) {
     size_t index = home_of(key, c->bits);
     for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
@@ -90,7 +90,7 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/20_count.ipynb cell 6 fence 0
+// %% nbs/02_csrc/23_count.ipynb cell 6 fence 0
 typedef struct {
     counter *counter;
     splitter splitter;
@@ -113,9 +113,15 @@ static bpe_status ignore_token(void *context, uint32_t id) {
 
 static bpe_status count_text(counter *c, const bpe_tokenizer *t, poller *w, span text) {
     counting job = {c, t->splitter, w};
-    segmenter s = {t, t->added_flags, count_segment, ignore_token, &job, NULL, w, {0}};
+    segmenter s = {.tokenizer = t,
+                   .allowed = t->added_flags,
+                   .on_text = count_segment,
+                   .on_token = ignore_token,
+                   .text_context = &job,
+                   .poller = w};
     bpe_status status = visit_segments(&s, text, 0);
-    free(s.spaced.items);
+    free_segmenter(&s);
+    free(job.splitter.room.items);
     return status;
 }
 

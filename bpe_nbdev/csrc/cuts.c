@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 0
+// %% nbs/02_csrc/22_cuts.ipynb cell 1 fence 0
 static inline bool piece_must_end(split_family family, character before, character after, uint8_t next_byte) {
     switch (family) {
     case GPT2:
@@ -15,11 +15,10 @@ static inline bool piece_must_end(split_family family, character before, charact
     return false;
 }
 
-// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 1
-static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character before,
-                                       character after) {
+// %% nbs/02_csrc/22_cuts.ipynb cell 1 fence 1
+static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character after) {
     bool before_digit = t->splitter.rule->family == SUPERWORD && after.bits & NUMBER;
-    return !t->pairs.crossable[p[-1]][p[0]] && !before_digit && !(before.bits & after.bits & SPACE);
+    return !t->pairs.crossable[p[-1]][p[0]] && !before_digit;
 }
 
 /* The end of an added token that touches this position, or 0 if none does. */
@@ -27,46 +26,64 @@ static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t posit
     for (size_t back = 0; back <= smaller(position, t->longest_added); back++)
         for (int pass = 0; pass < 2; pass++) {
             const uint8_t *start = text.data + position - back;
-            uint32_t id = added_at(t, &t->passes[pass], t->added_flags, start, text.data + text.length);
-            size_t length = id == BPE_NO_ID ? 0 : token_of(&t->model, id).length;
+            uint32_t id;
+            size_t length =
+                (size_t)(added_at(t, &t->passes[pass], t->added_flags, start, text.data + text.length, &id) -
+                         start);
             if (length && length >= back) return position - back + length;
         }
     return 0;
 }
 
-// %% nbs/02_csrc/19_cuts.ipynb cell 1 fence 2
+// %% nbs/02_csrc/22_cuts.ipynb cell 1 fence 2
+/* The end of the last character near this position that the model might change, or 0 if there is none. */
+static size_t unstable_end(const bpe_tokenizer *t, span text, size_t position) {
+    unsigned switches = t->model.switches,
+             unstable = switches & (NFC | NFKC) ? ORDER | unstable_bit(switches) : 0;
+    if (!(switches & (NFC | NFKC | SPACE_MARKS | REPLACE_INVALID | PREFIX_ALWAYS))) return 0;
+    size_t reach = 4 + t->passes[1].any * t->longest_added, found = 0;
+    if (position < reach) return reach; /* a prefix space could be part of an added token */
+    const uint8_t *p = text.data + position, *end = text.data + text.length;
+    while (p > text.data + position - reach) p -= character_before(text.data, p).size;
+    for (character c; p < end && p <= text.data + position + reach;) {
+        p += (c = character_at(p, end)).size;
+        if (normal_bits(c.code) & unstable || is_respelt(c, switches)) found = (size_t)(p - text.data);
+    }
+    return found;
+}
+
+// %% nbs/02_csrc/22_cuts.ipynb cell 1 fence 3
 /* The first position from `position`, and before `limit`, that is safe but for added tokens; or 0. */
 static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit,
                             bool for_counting) {
     const split_family family = t->splitter.rule->family;
+    const split_tables *tables = t->splitter.tables;
+    const unsigned switches = t->model.switches;
     const bool by_merges =
-        !for_counting && !(t->model.switches & WHOLE_PIECES) && (family == UNSPLIT || family == SUPERWORD);
+        !tables && !for_counting && !(switches & WHOLE_PIECES) && (family == UNSPLIT || family == SUPERWORD);
+    if (for_counting && (switches & PREFIX_ALWAYS || (!tables && family == UNSPLIT))) return 0;
     for (; position < limit; position++) {
         const uint8_t *p = text.data + position;
-        if (continues(*p)) continue;
+        if (continues(*p) || (switches & PREFIX_SPACE && for_counting && *p != ' ')) continue;
         character before = character_before(text.data, p), after = character_at(p, text.data + text.length);
-        if (!piece_must_end(family, before, after, *p) &&
-            !(by_merges && merges_cannot_cross(t, p, before, after)))
-            continue;
-        if (t->model.switches & PREFIX_SPACE && *p != ' ') continue;
-        if (t->model.switches & NFC && (p[-1] > 127 || *p > ' '))
-            continue; /* NFC changes nothing across ASCII and a space */
-        return position;
+        /* An added token may swallow the spaces, and then what follows them gets a prefix space. */
+        if (before.bits & SPACE && (after.bits & SPACE || switches & PREFIX_SPACE)) continue;
+        if (tables ? can_cut(tables, before, after) : piece_must_end(family, before, after, *p))
+            return position;
+        if (by_merges && merges_cannot_cross(t, p, after)) return position;
     }
     return 0;
 }
 
 /* The first position from `from`, and before `limit`, at which the text can be cut; or 0. */
 static size_t find_cut(const bpe_tokenizer *t, span text, size_t from, size_t limit, bool for_counting) {
-    if (t->custom_split || (t->model.switches & NFC && t->passes[1].any) ||
-        (for_counting && t->splitter.rule->family == UNSPLIT))
-        return 0;
+    if (t->needs_python) return 0;
     limit = smaller(limit, text.length);
     for (size_t position = from ? from : 1;
          (position = next_boundary(t, text, position, limit, for_counting));) {
-        size_t token_end = touching_added_end(t, text, position);
-        if (!token_end) return position;
-        position = token_end + 1; /* the same token touches every position up to there */
+        size_t obstacle_end = unstable_end(t, text, position);
+        if (!obstacle_end && !(obstacle_end = touching_added_end(t, text, position))) return position;
+        position = (obstacle_end > position ? obstacle_end : position) + 1; /* it is in the way up to there */
     }
     return 0;
 }

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/01_core/08_dropout.ipynb cell 13 fence 0
+// %% nbs/01_core/10_dropout.ipynb cell 13 fence 0
 typedef struct {
     bpe_encoder *encoder;
     uint64_t threshold; /* the probability, times 2^53 */
@@ -27,7 +27,7 @@ static bpe_status merge_with_dropout(dropper *d, span piece) {
         TRY(report_work(&e->poller, 1));
         uint64_t entry = heap_pop(&s->heap);
         if (is_stale(s, entry)) continue;
-        if (dropped(d)) {
+        if (entry >> 32 >= e->tokenizer->model.join_count && dropped(d)) { /* a character is always joined */
             *--waiting = entry;
             continue;
         }
@@ -38,13 +38,14 @@ static bpe_status merge_with_dropout(dropper *d, span piece) {
     return BPE_OK;
 }
 
-// %% nbs/01_core/08_dropout.ipynb cell 13 fence 1
+// %% nbs/01_core/10_dropout.ipynb cell 13 fence 1
 #define LONGEST_WORD 64
 
 static bpe_status dropout_piece(dropper *d, span piece) {
     bpe_encoder *e = d->encoder;
     if (has_missing_byte(e->tokenizer, piece)) TRY(drop_missing(e, &piece));
     TRY(id_list_reserve(&e->out, piece.length));
+    size_t first = e->out.count;
     for (size_t start = 0, end = 1; end <= piece.length; end++) {
         if (end < piece.length && (piece.length <= LONGEST_WORD ||
                                    e->tokenizer->pairs.crossable[piece.data[end - 1]][piece.data[end]]))
@@ -52,7 +53,7 @@ static bpe_status dropout_piece(dropper *d, span piece) {
         TRY(merge_with_dropout(d, (span){piece.data + start, end - start}));
         start = end;
     }
-    return BPE_OK;
+    return expand_hidden(&e->tokenizer->model, &e->out, first);
 }
 
 static bpe_status dropout_pieces(void *d, span text, size_t start, const size_t *ends, size_t count) {

@@ -1,17 +1,36 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/17_encode.ipynb cell 1 fence 0
-static bpe_status encode_segment(void *encoder, span text) {
-    bpe_encoder *e = encoder;
-    e->queue->count = 0; /* a failure may have left some */
-    TRY(split_text(&e->splitter, text, queue_pieces, e));
-    return empty_queue(e);
+// %% nbs/02_csrc/20_encode.ipynb cell 1 fence 0
+static bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
+    size_t extra = 0, from = out->count;
+    for (size_t i = first; m->public_size < m->vocab_size && i < from; i++)
+        if (!LIKELY(out->items[i] < m->public_size)) extra += token_of(m, out->items[i]).length - 1;
+    if (extra) TRY(id_list_reserve(out, extra));
+    for (size_t to = out->count += extra; to > from;) {
+        uint32_t id = out->items[--from];
+        if (id < m->public_size) out->items[--to] = id;
+        else
+            for (size_t i = token_of(m, id).length; i--;)
+                out->items[--to] = byte_id(m, token_of(m, id).data[i]);
+    }
+    return BPE_OK;
 }
 
-/* For text that has been split already. Only Python needs it. */
+// %% nbs/02_csrc/20_encode.ipynb cell 1 fence 1
+static bpe_status encode_with(bpe_encoder *e, splitter *s, span text) {
+    size_t first = e->out.count;
+    e->queue->count = 0; /* a failure may have left some */
+    TRY(split_text(s, text, queue_pieces, e));
+    TRY(empty_queue(e));
+    return expand_hidden(&e->tokenizer->model, &e->out, first);
+}
+
+static bpe_status encode_segment(void *encoder, span text) {
+    return encode_with(encoder, &((bpe_encoder *)encoder)->splitter, text);
+}
+
+/* For text that has been split already. */
 static MAY_BE_UNUSED bpe_status encode_piece(bpe_encoder *e, span piece) {
-    e->queue->count = 0;
-    if (piece.length) TRY(queue_pieces(e, piece, 0, &piece.length, 1));
-    return empty_queue(e);
+    return encode_with(e, &(splitter){.rule = &split_rules[0]}, piece);
 }
 
 static bpe_status emit_id(void *encoder, uint32_t id) {
@@ -22,25 +41,35 @@ static bpe_status emit_id(void *encoder, uint32_t id) {
     return BPE_OK;
 }
 
+#define CONTINUES (1u << 19) /* a flag for the host: the text is the rest of one that was cut in a segment   \
+                              */
+
 /* Append the text's ids to e->out. */
 static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed) {
     e->segmenter.allowed = e->flags & BPE_ALLOW_SPECIAL ? e->tokenizer->added_flags : allowed;
-    if (e->flags & BPE_ADD_BOS) TRY(emit_id(e, e->tokenizer->model.bos_id));
+    e->segmenter.place = e->flags & CONTINUES ? IN_SEGMENT : AT_START;
+    if (e->flags & BPE_ADD_BOS && !(e->flags & CONTINUES)) TRY(emit_id(e, e->tokenizer->model.bos_id));
     TRY(visit_segments(&e->segmenter, text, 0));
     return e->flags & BPE_ADD_EOS ? emit_id(e, e->tokenizer->model.eos_id) : BPE_OK;
 }
 
-// %% nbs/02_csrc/17_encode.ipynb cell 5 fence 0
+// %% nbs/02_csrc/20_encode.ipynb cell 5 fence 0
 /* Free the scratch lists, if together they have more than `most` items. */
 static void trim_scratch(bpe_encoder *e, size_t most) {
-    if (e->out.capacity + e->kept.capacity + e->segmenter.spaced.capacity + 8 * e->scratch.nodes.capacity <=
+    const rewriter *r = &e->segmenter.rewriter;
+    size_t copies =
+        e->kept.capacity + e->segmenter.spaced.capacity + r->normalized.capacity + r->respelt.capacity;
+    if (e->out.capacity + copies / 4 + r->parts.capacity + e->splitter.room.capacity +
+                8 * e->scratch.nodes.capacity <=
+            most &&
         most)
         return;
-    void *owned[] = {e->out.items, e->kept.items, e->segmenter.spaced.items, e->scratch.nodes.items,
+    void *owned[] = {e->out.items, e->kept.items, e->splitter.room.items, e->scratch.nodes.items,
                      e->scratch.heap.items};
-    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
+    for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
+    free_segmenter(&e->segmenter);
     e->out = (id_list){0};
-    e->kept = e->segmenter.spaced = (byte_list){0};
+    e->kept = e->splitter.room = (byte_list){0};
     e->scratch = (heap_scratch){0};
 }
 #define KEPT_SCRATCH (1 << 21)
@@ -64,7 +93,13 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
     }
     e->tokenizer = tokenizer;
     e->splitter = tokenizer->splitter;
-    e->segmenter = (segmenter){tokenizer, NULL, encode_segment, emit_id, e, e, &e->poller, {0}};
+    e->lanes->use_vectors = tokenizer->splitter.use_blocks;
+    e->segmenter = (segmenter){.tokenizer = tokenizer,
+                               .on_text = encode_segment,
+                               .on_token = emit_id,
+                               .text_context = e,
+                               .token_context = e,
+                               .poller = &e->poller};
     *encoder = e;
     return BPE_OK;
 }

@@ -1,7 +1,8 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/12_load.ipynb cell 1 fence 0
-#define IS_ADDED 128  /* beside the file's flags, so that an added token's are never 0 */
-#define COPY_SLACK 16 /* decoding reads this far past a token's start */
+// %% nbs/02_csrc/14_load.ipynb cell 1 fence 0
+#define SPACE_MARK 0x2581 /* how SentencePiece writes a space */
+#define IS_ADDED 128      /* beside the file's flags, so that an added token's are never 0 */
+#define COPY_SLACK 16     /* decoding reads this far past a token's start */
 
 /* Added tokens are looked for in two passes: those without the NORMALIZED flag, and then those with it. */
 typedef struct {
@@ -15,7 +16,7 @@ struct bpe_tokenizer {
     uint8_t *file;
     model model;
     splitter splitter; /* each user takes a copy */
-    bool custom_split, lacks_bytes;
+    bool needs_python, lacks_bytes;
     bool takes_whole; /* the whole-piece rule is in force, and makes a difference */
     pair_table pairs;
     seam_table seams;
@@ -24,74 +25,99 @@ struct bpe_tokenizer {
     size_t longest_added;
     keyword *unmerged; /* sorted: the ordinary tokens that merging may not arrive at */
     size_t unmerged_count;
-    /* NULL, unless the host has put off finish_tokenizer. The context is that of the caller's poller. */
-    bpe_status (*finish_late)(const bpe_tokenizer *, void *context);
+    /* NULL, unless the host has put off finish_tokenizer. It sets *finished once that has been done. */
+    bpe_status (*finish_late)(void *host, bool *finished);
+    void *host;
 };
 
 static bpe_status choose_split(bpe_tokenizer *t) {
     span steps = t->model.sections[SPLIT], text;
     t->splitter.rule = &split_rules[0];
-    bool is_pattern;
-    for (size_t seen = 0; next_step(&steps, &is_pattern, &text); seen++) {
+    uint32_t kind;
+    for (size_t seen = 0; next_step(&steps, &kind, &text); seen++) {
         const split_rule *named = NULL;
         for (size_t i = 1; i < sizeof split_rules / sizeof *split_rules; i++)
             if (strlen(split_rules[i].name) == text.length &&
                 !memcmp(split_rules[i].name, text.data, text.length))
                 named = &split_rules[i];
-        if (!is_pattern && !named)
+        if (kind == STEP_NAME && !named)
             return refuse(&t->model, BPE_NEWER_VERSION, "its split has an unknown name");
-        t->custom_split = is_pattern || seen;
-        t->splitter.rule = t->custom_split ? &split_rules[0] : named;
+        t->needs_python = kind != STEP_NAME || seen;
+        t->splitter.rule = t->needs_python ? &split_rules[0] : named;
     }
-    return steps.length ? refuse(&t->model, BPE_INCONSISTENT, "the split is malformed") : BPE_OK;
+    if (steps.length) return refuse(&t->model, BPE_INCONSISTENT, "the split is malformed");
+    if (!t->needs_python || !t->model.sections[TABLES].length) return BPE_OK;
+    t->needs_python = false;
+    if (!(t->splitter.tables = calloc(1, sizeof *t->splitter.tables))) return BPE_NO_MEMORY;
+    bpe_status status = load_tables(t->splitter.tables, t->model.sections[TABLES]);
+    return status == BPE_INCONSISTENT ? refuse(&t->model, status, "the split's tables are malformed")
+                                      : status;
 }
 
-// %% nbs/02_csrc/12_load.ipynb cell 5 fence 0
+// %% nbs/02_csrc/14_load.ipynb cell 5 fence 0
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
-        size_t steps = 0;
-        uint32_t id = longest_token(&t->passes[pass].trie, text, &steps);
-        if (id != NO_TOKEN && token_of(&t->model, id).length == text.length) return id;
+        const trie *spellings = &t->passes[pass].trie;
+        trie_node node = spellings->items[TRIE_ROOT];
+        size_t depth = 0;
+        while (depth < text.length && trie_step(spellings, &node, text.data[depth])) depth++;
+        if (depth == text.length && token_at(node) != NO_TOKEN) return token_at(node);
     }
     return BPE_NO_ID;
 }
 
-static bpe_status build_added_pass(bpe_tokenizer *t, added_pass *pass, unsigned normalized) {
-    keyword *words = new_table(t->model.added_count, sizeof *words);
-    if (!words) return BPE_NO_MEMORY;
-    size_t count = 0;
+/* What an added token is found by. A marked one's spelling is written at *room, which has three bytes for
+ * each. */
+static span spelling_of(span token, unsigned flags, uint8_t **room) {
+    if (!(flags & MARKED)) return token;
+    uint8_t *start = *room;
+    for (size_t i = 0; i < token.length; i++)
+        if (token.data[i] == ' ') *room = write_character(*room, SPACE_MARK);
+        else *(*room)++ = token.data[i];
+    return (span){start, (size_t)(*room - start)};
+}
+
+/* `words` receives every added token, those of this pass from *count on. */
+static bpe_status build_added_pass(bpe_tokenizer *t, unsigned normalized, keyword *words, size_t *count,
+                                   uint8_t **room) {
+    added_pass *pass = &t->passes[normalized != 0];
+    size_t first = *count;
     for (uint32_t i = 0; i < t->model.added_count; i++) {
         uint32_t id = word_at(&t->model, ADDED, 2 * i), flags = word_at(&t->model, ADDED, 2 * i + 1);
         if ((flags & NORMALIZED) != normalized) continue;
-        span text = token_of(&t->model, id);
-        words[count++] = (keyword){text, id};
+        span text = spelling_of(token_of(&t->model, id), flags, room);
+        if (text.length > MAX_ADDED_TOKEN_BYTES)
+            return refuse(&t->model, BPE_OVER_LIMIT, "an added token's spelling has over 1,024 bytes");
+        words[(*count)++] = (keyword){text, id};
         t->added_flags[id] = (uint8_t)(flags | IS_ADDED);
         if (text.length > t->longest_added) t->longest_added = text.length;
         pass->only_start = !pass->any || pass->only_start == text.data[0] ? text.data[0] : -1;
         pass->starts[text.data[0]] = pass->any = true;
         pass->any_ordinary |= !(flags & SPECIAL);
     }
-    bpe_status status = build_trie(&pass->trie, words, count, NULL);
-    free(words);
-    return status;
+    return build_trie(&pass->trie, words + first, *count - first, NULL);
 }
 
 static bpe_status build_added(bpe_tokenizer *t) {
-    if (!(t->added_flags = new_table(t->model.vocab_size, 1))) return BPE_NO_MEMORY;
-    TRY(build_added_pass(t, &t->passes[0], 0));
-    TRY(build_added_pass(t, &t->passes[1], NORMALIZED));
-    for (uint32_t i = 0; i < t->model.added_count; i++) {
-        uint32_t id = word_at(&t->model, ADDED, 2 * i);
-        span text = token_of(&t->model, id);
-        if (utf8_prefix(text) < text.length || find_added(t, text) != id)
-            return refuse(&t->model, BPE_INCONSISTENT,
-                          "an added token is not UTF-8, or has another's spelling");
-    }
-    return BPE_OK;
+    keyword *words = new_table(t->model.added_count, sizeof *words);
+    uint8_t *spellings = malloc(3 * smaller(t->model.sections[TOKEN_DATA].length, MAX_ADDED_BYTES) + 1),
+            *room = spellings;
+    size_t count = 0;
+    bpe_status status =
+        words && spellings && (t->added_flags = new_table(t->model.vocab_size, 1)) ? BPE_OK : BPE_NO_MEMORY;
+    if (status == BPE_OK) status = build_added_pass(t, 0, words, &count, &room);
+    if (status == BPE_OK) status = build_added_pass(t, NORMALIZED, words, &count, &room);
+    for (size_t i = 0; status == BPE_OK && i < count; i++)
+        if (utf8_prefix(words[i].text) < words[i].text.length || find_added(t, words[i].text) != words[i].id)
+            status =
+                refuse(&t->model, BPE_INCONSISTENT, "an added token is not UTF-8, or has another's spelling");
+    free(words);
+    free(spellings);
+    return status;
 }
 
-// %% nbs/02_csrc/12_load.ipynb cell 6 fence 0
+// %% nbs/02_csrc/14_load.ipynb cell 6 fence 0
 static int compare_spans(span a, span b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length)
                                 : memcmp(a.data, b.data, a.length);
@@ -134,9 +160,10 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/12_load.ipynb cell 7 fence 0
+// %% nbs/02_csrc/14_load.ipynb cell 7 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
+    free_tables(t->splitter.tables);
     void *owned[] = {t->file,
                      t->pairs.index.slots,
                      t->pairs.index.filter,
@@ -162,13 +189,13 @@ static bpe_status copy_and_parse(bpe_tokenizer *t, span file) {
 
 static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     TRY(copy_and_parse(t, file));
-    t->splitter.use_blocks = has_avx2();
+    t->splitter.use_blocks = has_vectors();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
     TRY(build_pairs(&t->pairs, &t->model));
     return build_added(t);
 }
 
-// %% nbs/02_csrc/12_load.ipynb cell 7 fence 1
+// %% nbs/02_csrc/14_load.ipynb cell 7 fence 1
 /* May be called again, after a success or a failure. */
 static bpe_status finish_tokenizer(bpe_tokenizer *t) {
     if (t->unmerged) return BPE_OK;
@@ -181,14 +208,14 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     if (!tokenizer || (!data && size)) return BPE_BAD_ARGUMENT;
     bpe_tokenizer *t = calloc(1, sizeof *t);
     bpe_status status = t ? start_tokenizer(t, (span){data, size}) : BPE_NO_MEMORY;
-    if (status == BPE_OK && (t->custom_split || t->model.switches & NFC)) status = BPE_NEEDS_PYTHON;
+    if (status == BPE_OK && t->needs_python) status = BPE_NEEDS_PYTHON;
     if (status == BPE_OK) status = finish_tokenizer(t);
     if (status == BPE_OK) *tokenizer = t;
     else bpe_free(t);
     return status;
 }
 
-// %% nbs/02_csrc/12_load.ipynb cell 7 fence 2
+// %% nbs/02_csrc/14_load.ipynb cell 7 fence 2
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
         TRY(byte_list_reserve(contents, 1 << 16));
@@ -214,7 +241,7 @@ bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer) {
     return status;
 }
 
-uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.vocab_size; }
+uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.public_size; }
 uint32_t bpe_bos_id(const bpe_tokenizer *t) { return t->model.bos_id; }
 uint32_t bpe_eos_id(const bpe_tokenizer *t) { return t->model.eos_id; }
 uint32_t bpe_pad_id(const bpe_tokenizer *t) { return t->model.pad_id; }

@@ -1,23 +1,35 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/03_parse.ipynb cell 1 fence 0
-#define FORMAT_VERSION 1
-#define HEADER_SIZE 60
+#define FORMAT_VERSION 2
+#define SIZES_AT 32
 #define MAX_IDS 16000000 /* ids and ranks fit in 24 bits */
 #define MAX_VOCAB_BYTES (1 << 28)
 #define MAX_MERGED_BYTES (1 << 30) /* all merges' results together, as several may make one token */
 #define MAX_ADDED_TOKEN_BYTES 1024
 #define MAX_ADDED_BYTES (1 << 24)
 
-enum { BYTE_IDS, OFFSETS, MERGES, ADDED, TOKEN_DATA, SPLIT, METADATA, SECTION_COUNT };
-enum { NFC = 1, PREFIX_SPACE = 2, WHOLE_PIECES = 4 };
-enum { SPECIAL = 1, LSTRIP = 2, RSTRIP = 4, SINGLE_WORD = 8, NORMALIZED = 16 };
+enum { BYTE_IDS, OFFSETS, MERGES, ADDED, TOKEN_DATA, SPLIT, METADATA, FALLBACK, TABLES, SECTION_COUNT };
+enum {
+    NFC = 1,
+    PREFIX_SPACE = 2,
+    WHOLE_PIECES = 4,
+    NFKC = 8,
+    PREFIX_ALWAYS = 16,
+    PREFIX_FIRST = 32,
+    SPACE_MARKS = 64,
+    REPLACE_INVALID = 128
+};
+enum { SPECIAL = 1, LSTRIP = 2, RSTRIP = 4, SINGLE_WORD = 8, NORMALIZED = 16, MARKED = 32 };
+enum { STEP_NAME, STEP_PATTERN, STEP_KINDS = 10 };
 
 /* A view of a file's bytes. */
 typedef struct {
     span sections[SECTION_COUNT];
     uint32_t switches, bos_id, eos_id, pad_id;
-    uint32_t vocab_size, merge_count, added_count;
-    const char *fault; /* what is wrong, in more detail than the status */
+    uint32_t vocab_size, merge_count,
+        added_count; /* with the hidden tokens, and the merges that join characters */
+    uint32_t public_size, join_count, fallback_id; /* the last is BPE_NO_ID without byte fallback */
+    const char *fault;                             /* what is wrong, in more detail than the status */
 } model;
 
 typedef struct {
@@ -42,6 +54,10 @@ static inline uint32_t byte_id(const model *m, size_t byte) { return word_at(m, 
 
 static inline bool has_token(const model *m, uint32_t id) {
     return id < m->vocab_size && token_of(m, id).length;
+}
+
+static inline bool is_public(const model *m, uint32_t id) {
+    return id < m->public_size && token_of(m, id).length;
 }
 
 static bpe_status refuse(model *m, bpe_status status, const char *fault) {
@@ -69,6 +85,8 @@ static uint32_t checksum(const uint8_t *data, size_t length) {
     return ~crc;
 }
 
+static size_t section_count(span file) { return read_u32(file.data + 8) == 1 ? FALLBACK : SECTION_COUNT; }
+
 /* Check the first bytes of a file, and give the size that they claim for the whole. */
 static bpe_status check_header(span file, uint64_t *claimed_size) {
     if (!file.length || memcmp(file.data,
@@ -76,11 +94,12 @@ static bpe_status check_header(span file, uint64_t *claimed_size) {
                                "BPE\r\n\x1a\n",
                                smaller(file.length, 8)))
         return BPE_NOT_A_TOKENIZER;
-    if (file.length >= 12 && read_u32(file.data + 8) != FORMAT_VERSION) /* a newer header may have any size */
-        return read_u32(file.data + 8) ? BPE_NEWER_VERSION : BPE_CORRUPT;
-    if (file.length < HEADER_SIZE) return BPE_TRUNCATED;
-    *claimed_size = HEADER_SIZE;
-    for (int i = 0; i < SECTION_COUNT; i++) *claimed_size += read_u32(file.data + 32 + 4 * i);
+    if (file.length < 12) return BPE_TRUNCATED;
+    uint32_t version = read_u32(file.data + 8);
+    if (!version || version > FORMAT_VERSION) return version ? BPE_NEWER_VERSION : BPE_CORRUPT;
+    *claimed_size = SIZES_AT + 4 * section_count(file);
+    if (file.length < *claimed_size) return BPE_TRUNCATED;
+    for (size_t i = 0; i < section_count(file); i++) *claimed_size += read_u32(file.data + SIZES_AT + 4 * i);
     return BPE_OK;
 }
 
@@ -90,9 +109,9 @@ static bpe_status find_sections(model *m, span file) {
     if (claimed_size > file.length) return BPE_TRUNCATED;
     if (claimed_size < file.length || checksum(file.data + 16, file.length - 16) != read_u32(file.data + 12))
         return BPE_CORRUPT;
-    const uint8_t *next = file.data + HEADER_SIZE;
-    for (int i = 0; i < SECTION_COUNT; i++) {
-        m->sections[i] = (span){next, read_u32(file.data + 32 + 4 * i)};
+    const uint8_t *next = file.data + SIZES_AT + 4 * section_count(file);
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        m->sections[i] = (span){next, i < section_count(file) ? read_u32(file.data + SIZES_AT + 4 * i) : 0};
         next += m->sections[i].length;
     }
     return BPE_OK;
@@ -108,12 +127,12 @@ static bpe_status check_tokens(model *m) {
     for (unsigned byte = 0; byte < 256; byte++) {
         uint32_t id = byte_id(m, byte);
         if (id != BPE_NO_ID &&
-            !(has_token(m, id) && token_of(m, id).length == 1 && *token_of(m, id).data == byte))
+            !(is_public(m, id) && token_of(m, id).length == 1 && *token_of(m, id).data == byte))
             return refuse(m, BPE_INCONSISTENT, "a byte's id is not that byte's token");
     }
     const uint32_t roles[] = {m->bos_id, m->eos_id, m->pad_id};
     for (int i = 0; i < 3; i++)
-        if (roles[i] != BPE_NO_ID && !has_token(m, roles[i]))
+        if (roles[i] != BPE_NO_ID && !is_public(m, roles[i]))
             return refuse(m, BPE_INCONSISTENT, "the BOS, EOS or padding id has no token");
     return BPE_OK;
 }
@@ -122,7 +141,8 @@ static bpe_status check_merges(model *m) {
     uint64_t total = 0;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) {
         merge ids = merge_at(m, rank);
-        if (!has_token(m, ids.left) || !has_token(m, ids.right) || !has_token(m, ids.result))
+        bool (*exists)(const model *, uint32_t) = rank < m->join_count ? has_token : is_public;
+        if (!exists(m, ids.left) || !exists(m, ids.right) || !exists(m, ids.result))
             return refuse(m, BPE_INCONSISTENT, "a merge names an id that has no token");
         span left = token_of(m, ids.left), right = token_of(m, ids.right), result = token_of(m, ids.result);
         if ((total += result.length) > MAX_MERGED_BYTES)
@@ -138,7 +158,7 @@ static bpe_status check_added(model *m) {
     size_t total = 0;
     for (uint32_t i = 0; i < m->added_count; i++) {
         uint32_t id = word_at(m, ADDED, 2 * i), flags = word_at(m, ADDED, 2 * i + 1);
-        if (!has_token(m, id) || flags >= 2 * NORMALIZED || (i && id <= word_at(m, ADDED, 2 * i - 2)))
+        if (!is_public(m, id) || flags >= 2 * MARKED || (i && id <= word_at(m, ADDED, 2 * i - 2)))
             return refuse(m, BPE_INCONSISTENT, "an added token has a bad or repeated id, or unknown flags");
         size_t length = token_of(m, id).length;
         if (length > MAX_ADDED_TOKEN_BYTES || (total += length) > MAX_ADDED_BYTES)
@@ -147,11 +167,23 @@ static bpe_status check_added(model *m) {
     return BPE_OK;
 }
 
+/* A hidden token is taken apart into bytes, so each of those must have an id. */
+static bpe_status check_fallback(model *m) {
+    for (uint32_t byte = 0; m->fallback_id != BPE_NO_ID && byte < 256; byte++) {
+        uint32_t id = m->fallback_id + byte;
+        if (!is_public(m, id) || token_of(m, id).length != 1 || *token_of(m, id).data != byte ||
+            byte_id(m, byte) == BPE_NO_ID)
+            return refuse(m, BPE_INCONSISTENT, "the fallback ids are not the 256 bytes in order");
+    }
+    return BPE_OK;
+}
+
 /* Take the first step off a split section. False if there is none, or it is malformed. */
-static bool next_step(span *steps, bool *is_pattern, span *text) {
-    if (steps->length < 8 || read_u32(steps->data) > 1 || read_u32(steps->data + 4) > steps->length - 8)
+static bool next_step(span *steps, uint32_t *kind, span *text) {
+    if (steps->length < 8 || read_u32(steps->data) >= STEP_KINDS ||
+        read_u32(steps->data + 4) > steps->length - 8)
         return false;
-    *is_pattern = read_u32(steps->data);
+    *kind = read_u32(steps->data);
     *text = (span){steps->data + 8, read_u32(steps->data + 4)};
     *steps = (span){text->data + text->length, steps->length - 8 - text->length};
     return true;
@@ -164,8 +196,10 @@ static bpe_status parse(model *m, span file) {
     m->bos_id = read_u32(file.data + 20);
     m->eos_id = read_u32(file.data + 24);
     m->pad_id = read_u32(file.data + 28);
-    if (m->switches >= 2 * WHOLE_PIECES || s[BYTE_IDS].length != 1024 || !s[OFFSETS].length ||
-        s[OFFSETS].length % 4 || s[MERGES].length % 12 || s[ADDED].length % 8)
+    bool two_rules = m->switches & PREFIX_ALWAYS && m->switches & PREFIX_FIRST;
+    if (m->switches >= 2 * REPLACE_INVALID || two_rules || (s[FALLBACK].length && s[FALLBACK].length != 12) ||
+        s[BYTE_IDS].length != 1024 || !s[OFFSETS].length || s[OFFSETS].length % 4 || s[MERGES].length % 12 ||
+        s[ADDED].length % 8)
         return refuse(m, BPE_INCONSISTENT, "a switch is unknown or a section has an impossible size");
     m->vocab_size = (uint32_t)(s[OFFSETS].length / 4 - 1);
     m->merge_count = (uint32_t)(s[MERGES].length / 12);
@@ -173,7 +207,14 @@ static bpe_status parse(model *m, span file) {
     if (m->vocab_size > MAX_IDS || m->merge_count > MAX_IDS || s[TOKEN_DATA].length > MAX_VOCAB_BYTES)
         return refuse(m, BPE_OVER_LIMIT,
                       "a vocabulary may have 16,000,000 ids and merges, and 256 MiB of tokens");
+    m->fallback_id = s[FALLBACK].length ? word_at(m, FALLBACK, 0) : BPE_NO_ID;
+    m->public_size = m->vocab_size - (s[FALLBACK].length ? word_at(m, FALLBACK, 1) : 0);
+    m->join_count = s[FALLBACK].length ? word_at(m, FALLBACK, 2) : 0;
+    if (m->public_size > m->vocab_size || m->join_count > m->merge_count ||
+        (s[FALLBACK].length && m->fallback_id > MAX_IDS))
+        return refuse(m, BPE_INCONSISTENT, "the byte fallback counts more ids or merges than there are");
     TRY(check_tokens(m));
+    TRY(check_fallback(m));
     TRY(check_merges(m));
     return check_added(m);
 }

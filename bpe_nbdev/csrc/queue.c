@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/16_queue.ipynb cell 6 fence 0
+// %% nbs/02_csrc/19_queue.ipynb cell 6 fence 0
 /* Like split_batch, for the fragments of the piece that ends at `end`. */
 static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t start, size_t end,
                         size_t *ends) {
@@ -15,7 +15,7 @@ static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t sta
     return count;
 }
 
-// %% nbs/02_csrc/16_queue.ipynb cell 7 fence 0
+// %% nbs/02_csrc/19_queue.ipynb cell 7 fence 0
 #define QUEUED 512
 
 /* Where the whole-piece rule matters, a fragment must not share the record of a piece with the same bytes. */
@@ -34,7 +34,7 @@ struct queue {
 
 static inline span span_in(const entry *u) { return (span){u->bytes, length_of(u->key)}; }
 
-// %% nbs/02_csrc/16_queue.ipynb cell 8 fence 0
+// %% nbs/02_csrc/19_queue.ipynb cell 8 fence 0
 static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
     span piece = span_in(u);
     bool cached = piece.length <= MAX_CACHED_PIECE &&
@@ -82,7 +82,7 @@ static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/16_queue.ipynb cell 9 fence 0
+// %% nbs/02_csrc/19_queue.ipynb cell 9 fence 0
 static bpe_status merge_new_entries(bpe_encoder *e, entry **entries, const span *pieces, size_t count) {
     merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, pieces, count);
     for (size_t i = 0; i < count; i++) {
@@ -134,7 +134,7 @@ static bpe_status empty_queue(bpe_encoder *e) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/16_queue.ipynb cell 10 fence 0
+// %% nbs/02_csrc/19_queue.ipynb cell 10 fence 0
 static bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end);
 
 /* Queue the text from `start` to each of `ends` in turn. A long piece is replaced by its fragments. */

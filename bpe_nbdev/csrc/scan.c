@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/09_lanes.ipynb cell 6 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 6 fence 0
 #define LANES 32
 #define PLACES 32
 #define MAX_SCANNED (PLACES - 2)
@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     lane lanes[LANES];
     lookup lookups[2 * LANES];
+    bool use_vectors;
 } lane_set;
 
 /* The piece has 1 to MAX_SCANNED bytes, and each has an id. */
@@ -43,7 +44,7 @@ static inline size_t ids_in_lane(const lane *l, uint32_t *ids) {
     return count;
 }
 
-// %% nbs/02_csrc/09_lanes.ipynb cell 7 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 7 fence 0
 /* False if no pair in the lane can merge. */
 static ALWAYS_INLINE bool choose_merge(lane *l) {
     uint32_t best = UINT32_MAX;
@@ -76,7 +77,7 @@ static ALWAYS_INLINE lookup *make_merge(pair_index index, lookup *q, lane *l) {
     return ask(index, q, l, place, lowest_bit(after & (after - 1)));
 }
 
-// %% nbs/02_csrc/09_lanes.ipynb cell 8 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 8 fence 0
 /* Merge up to LANES pieces, each in the lane of its number. */
 static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, lane_set *lanes,
                                        const span *pieces, size_t count) {
@@ -100,13 +101,13 @@ static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, 
     }
 }
 
-static WITH_AVX2 void merge_with_avx2(const model *m, const pair_table *pairs, lane_set *lanes,
-                                      const span *pieces, size_t count) {
+static WITH_VECTORS void merge_with_vectors(const model *m, const pair_table *pairs, lane_set *lanes,
+                                            const span *pieces, size_t count) {
     merge_rounds(m, pairs, lanes, pieces, count);
 }
 
 static void merge_in_lanes(const model *m, const pair_table *pairs, lane_set *lanes, const span *pieces,
                            size_t count) {
-    if (has_avx2()) merge_with_avx2(m, pairs, lanes, pieces, count);
+    if (lanes->use_vectors) merge_with_vectors(m, pairs, lanes, pieces, count);
     else merge_rounds(m, pairs, lanes, pieces, count);
 }

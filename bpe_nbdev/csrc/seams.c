@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/11_seams.ipynb cell 6 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 6 fence 0
 #define MAX_TRIE_TOKEN 255
 
 typedef struct {
@@ -30,7 +30,7 @@ static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uin
     return true;
 }
 
-// %% nbs/02_csrc/11_seams.ipynb cell 7 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 7 fence 0
 static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
     size_t steps = 0;
     return s->tokens[ids.result].made_at == NEVER && s->tokens[ids.left].made_at != NEVER &&
@@ -75,7 +75,7 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     return status;
 }
 
-// %% nbs/02_csrc/11_seams.ipynb cell 10 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 10 fence 0
 /* The same seams come up again and again, so an encoder remembers its latest answers. */
 #define SEAM_CACHE_BITS 14
 typedef struct {

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/10_trie.ipynb cell 6 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 6 fence 0
 #define NO_TOKEN 0xFFFFFF
 
 typedef struct {
@@ -29,7 +29,7 @@ static inline uint32_t longest_token(const trie *t, span text, size_t *steps) {
     return longest;
 }
 
-// %% nbs/02_csrc/10_trie.ipynb cell 7 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 7 fence 0
 typedef struct {
     span text;
     uint32_t id;
@@ -74,7 +74,7 @@ static bpe_status place_children(trie_builder *b, const uint8_t *bytes, size_t c
     }
 }
 
-// %% nbs/02_csrc/10_trie.ipynb cell 8 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 8 fence 0
 /* 0 for a keyword that ends at this depth, so that it sorts first. */
 static inline unsigned next_symbol(keyword word, size_t depth) {
     return depth < word.text.length ? word.text.data[depth] + 1u : 0;

@@ -129,7 +129,7 @@ def _flush(path: Path) -> None:
     with naming(path), open(path, "r+b") as file:
         os.fsync(file.fileno())
 
-# %% ../../nbs/10_data/06_checkpoints.ipynb #35a11148
+# %% ../../nbs/10_data/06_checkpoints.ipynb #259df5ee
 _SECONDS = 10
 
 
@@ -144,7 +144,7 @@ class Checkpoints:
             self._resume()
         ours = {name for shard in self._shards for name in files_of(shard)}
         for path in sorted(folder.iterdir()):
-            if path.suffix in (".bin", ".idx") and path.name not in ours:
+            if path.suffix in (".bin", ".idx", ".mask") and path.name not in ours:
                 raise ValueError(f"{path} is not from this work, and would pass for a shard: choose another folder")
         self._thread, self._latest = ThreadPoolExecutor(1), time.monotonic()
         self._saving: Future[None] | None = None
@@ -161,7 +161,7 @@ class Checkpoints:
         check_same(self._folder, stored["settings"], self.state.settings)
         self.state, self._shards = Progress.resumed(stored), stored["shards"]
         self._publish(self._shards)
-        check_shards(self._folder, self.state.settings | {"shards": self._shards}, checksums=False)
+        check_shards(self._folder, self.state.settings | {"shards": self._shards}, checksums=True)
         for path, size in self._files(self.state.drafts.values()):
             if not path.is_file() or path.stat().st_size < size:
                 raise ValueError(f"{path} is missing or cut short: delete {self._folder} to start again")

@@ -17,7 +17,7 @@ from .layouts import Layout, layout_for
 from ..support.errors import one_of, whole_number
 from ..support.json_files import check_header, reading_json
 
-# %% ../../nbs/10_data/03_manifest.ipynb #8cd18867
+# %% ../../nbs/10_data/03_manifest.ipynb #b7e7ebfa
 Manifest: TypeAlias = dict[str, Any]
 FORMAT, MANIFEST, WORK = "bpe_nbdev.shards", "manifest.json", ".unfinished"
 PREFIXES = {"train": "train", "validation": "val"}
@@ -27,7 +27,9 @@ _TOTALS = ("tokens", "documents", "stream_checksums", "skipped", "special_spelli
 
 def layout_of(manifest: Manifest) -> Layout:
     """The layout of a folder's shards."""
-    return layout_for(manifest["layout"], manifest["vocab_size"], manifest["shard_tokens"])
+    return layout_for(
+        manifest["layout"], manifest["vocab_size"], manifest["shard_tokens"], manifest.get("dtype"), "learn" in manifest
+    )
 
 
 def _check_fields(manifest: Manifest) -> None:
@@ -59,7 +61,7 @@ def read_manifest(folder: Path) -> Manifest:
         _check_fields(manifest)
     return manifest
 
-# %% ../../nbs/10_data/03_manifest.ipynb #dee53aa3
+# %% ../../nbs/10_data/03_manifest.ipynb #fdf4ee53
 def other_text(folder: Path) -> ValueError:
     """The error for a folder that another corpus was written to."""
     return ValueError(f"{folder} holds shards of another corpus, or of files or options that have changed: {_REMEDY}")
@@ -67,8 +69,10 @@ def other_text(folder: Path) -> ValueError:
 
 def check_same(folder: Path, stored: Manifest, settings: Manifest) -> None:
     """Refuse to add to a folder that was begun with other settings."""
-    for name, value in settings.items():
-        if stored.get(name) == value:
+    for name, value in (
+        settings | {name: settings.get(name) for name in ("validation_by", "drop_missing", "learn")}
+    ).items():
+        if stored.get(name) == value or name == "ids_fingerprint":  # which follows from the tokenizer's own
             continue
         if name == "corpus_fingerprint":
             raise other_text(folder)
@@ -76,7 +80,7 @@ def check_same(folder: Path, stored: Manifest, settings: Manifest) -> None:
             raise ValueError(f"{folder} holds shards made by another tokenizer: {_REMEDY}")
         raise ValueError(f"{folder} holds shards made with {name} {stored.get(name)!r}, not {value!r}: {_REMEDY}")
 
-# %% ../../nbs/10_data/03_manifest.ipynb #a6bf2856
+# %% ../../nbs/10_data/03_manifest.ipynb #3993cd0f
 def sha256(path: Path) -> str:
     """The checksum of a file."""
     with open(path, "rb") as file:
@@ -85,8 +89,9 @@ def sha256(path: Path) -> str:
 
 def files_of(shard: Manifest) -> dict[str, str]:
     """The checksum of each of a shard's files, by name."""
-    index = {str(Path(shard["file"]).with_suffix(".idx")): shard["index_sha256"]} if "index_sha256" in shard else {}
-    return {shard["file"]: shard["sha256"]} | index
+    suffixes = {"index_sha256": ".idx", "mask_sha256": ".mask"}
+    beside = {str(Path(shard["file"]).with_suffix(suffixes[key])): shard[key] for key in suffixes if key in shard}
+    return {shard["file"]: shard["sha256"]} | beside
 
 
 def check_shards(folder: Path, manifest: Manifest, *, checksums: bool) -> None:
@@ -97,8 +102,10 @@ def check_shards(folder: Path, manifest: Manifest, *, checksums: bool) -> None:
             path = folder / name
             if not path.is_file():
                 fault = "is missing"
-            elif name == shard["file"] and path.stat().st_size != layout.file_size(shard["tokens"]):
-                fault = f"has {path.stat().st_size:,} bytes, not {layout.file_size(shard['tokens']):,}"
+            elif (
+                size := {".bin": layout.file_size(shard["tokens"]), ".mask": shard["tokens"]}.get(path.suffix)
+            ) not in (None, path.stat().st_size):
+                fault = f"has {path.stat().st_size:,} bytes, not {size:,}"
             elif checksums and sha256(path) != checksum:
                 fault = "has changed since it was written"
             else:

@@ -5,38 +5,47 @@
 # %% auto #0
 __all__ = ['encoder_for', 'Staging', 'on_workers']
 
-# %% ../../nbs/10_data/04_runs.ipynb #25621770
+# %% ../../nbs/10_data/04_runs.ipynb #6646c8bb
+import io
+import json
 import re
 import secrets
 import struct
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..chat.conversations import ChatEncoder
+from ..core.added import allowed_ids
 from ..core.model import Model
 from ..core.protocol import TextTokenizer, as_tokenizer, end_of_text_id
-from ..corpus import Part
+from ..corpus import Corpus, Part
 from ..corpus.plain import Bundle, bundled, whole_documents
+from ..corpus.records import Located
+from ..corpus.remote import is_url
+from .layouts import LEARNED, MASK_SHIFT, STARTS
 from ..engine.encoding import BpeEncoder, Encoded, Encoder, choose
 from ..engine.jobs import JOB_BYTES, Job
 from ..engine.workers import map_parts
 from ..support.files import naming
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/10_data/04_runs.ipynb #c39e2e58
+# %% ../../nbs/10_data/04_runs.ipynb #174fc3e0
 class _Spellings:
     """Finds the spellings of a model's special tokens, except the allowed ones."""
 
     def __init__(self, model: Model, allowed: Collection[int]) -> None:
         specials = {token.encode(): token_id for token, token_id in model.special_tokens.items()}
         self._wanted = {token for token, token_id in specials.items() if token_id not in allowed}
-        self._pattern = re.compile(b"|".join(map(re.escape, sorted(specials, key=len, reverse=True))))
+        self._all, self._lengths = set(specials), sorted(set(map(len, specials)), reverse=True)
+        self._openings = re.compile(b"|".join(map(re.escape, sorted({token[:4] for token in specials}))))
         self._starts = {token[:2] for token in self._wanted}
 
     def _may_be_in(self, text: bytes) -> bool:
@@ -49,19 +58,55 @@ class _Spellings:
 
     def count(self, job: Job) -> Counter[str]:
         text = b"\xff".join(job.texts) if self._wanted else b""  # no spelling has this byte
-        found = self._pattern.findall(text) if self._may_be_in(text) else []
+        found, place = [], 0 if self._may_be_in(text) else len(text)
+        while place < len(text) and (match := self._openings.search(text, place)):
+            start = match.start()
+            found.append(next(filter(self._all.__contains__, (text[start : start + n] for n in self._lengths)), b""))
+            place = start + max(len(found[-1]), 1)
         return Counter(token.decode() for token in found if token in self._wanted)
 
 
+def _whole_jobs(read: Iterable[Bundle]) -> Iterator[Job]:
+    return (Job(bundle.texts) for bundle in bundled(whole_documents(read), JOB_BYTES))
+
+
 class _BpeEncoder(BpeEncoder):
+    whole = False  # whether a job ends only where a document does
+
     def __init__(self, tok: Tokenizer, **options: Any) -> None:
         super().__init__(tok._engine, choose(tok.model, **options))
         self._spellings = _Spellings(tok.model, self.choices.allowed)
 
+    def jobs(self, read: Iterable[Bundle]) -> Iterator[Job]:
+        return _whole_jobs(read) if self.whole else super().jobs(read)
+
     def encode(self, job: Job) -> Encoded:
         return super().encode(job)._replace(spellings=self._spellings.count(job))
 
-# %% ../../nbs/10_data/04_runs.ipynb #20dfb365
+# %% ../../nbs/10_data/04_runs.ipynb #df7fbe72
+@dataclass
+class _ConversationEncoder(Encoder):
+    chats: ChatEncoder
+
+    def jobs(self, read: Iterable[Bundle]) -> Iterator[Job]:
+        return _whole_jobs(read)
+
+    def encode(self, job: Job) -> Encoded:
+        rows = []
+        for record in map(Located.of, map(bytes, job.texts)):
+            try:
+                chat = self.chats.encode(
+                    record.messages,
+                    {"tools": json.loads(record.tools) if isinstance(record.tools, str) else record.tools},
+                )
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{record.place()}: {error}") from None
+            marks = np.array(chat.mask, np.uint32) * np.uint32(LEARNED)
+            marks[:1] |= np.uint32(STARTS)
+            rows.append(np.array(chat.ids, np.uint32) | marks << np.uint32(MASK_SHIFT))
+        return Encoded(np.concatenate(rows), np.cumsum([len(row) for row in rows], dtype=np.int64))
+
+# %% ../../nbs/10_data/04_runs.ipynb #074d177b
 @dataclass
 class _OtherEncoder(Encoder):
     tok: TextTokenizer
@@ -69,7 +114,7 @@ class _OtherEncoder(Encoder):
     eos_id: int | None
 
     def jobs(self, read: Iterable[Bundle]) -> Iterator[Job]:
-        return (Job(bundle.texts) for bundle in bundled(whole_documents(read), JOB_BYTES))
+        return _whole_jobs(read)
 
     def encode(self, job: Job) -> Encoded:
         before, after = ([] if role is None else [role] for role in (self.bos_id, self.eos_id))
@@ -84,26 +129,49 @@ class _OtherEncoder(Encoder):
 
 
 def encoder_for(
-    tokenizer: Any, *, bos: bool = False, eos: bool = False, allowed_special: Collection[str] = ()
+    tokenizer: Any,
+    *,
+    bos: bool = False,
+    eos: bool = False,
+    allowed_special: Collection[str] = (),
+    drop_missing: bool = False,
+    whole: bool = False,
+    learn: str | None = None,
 ) -> tuple[Encoder, dict[str, Any]]:
     """An encoder for anything that `as_tokenizer` takes, and what the manifest says of it."""
-    tok, encoder = as_tokenizer(tokenizer), None
+    tok, bos, eos = as_tokenizer(tokenizer), bos and not learn, eos and not learn
     eos_id, bos_id = end_of_text_id(tok) if eos else None, getattr(tok, "bos_id", None) if bos else None
-    if isinstance(tok, Tokenizer):
-        encoder = _BpeEncoder(tok, bos=bos, eos=eos, allowed_special=allowed_special)
-    elif allowed_special:
-        raise ValueError(f"allowed_special is for a BPE Tokenizer: leave it out for {type(tok).__name__}")
-    elif bos and bos_id is None:
-        raise ValueError(f"this {type(tok).__name__} has no BOS id: leave bos out")
-    return encoder or _OtherEncoder(tok, bos_id, eos_id), {
+    facts = {
         "tokenizer_fingerprint": getattr(tok, "fingerprint", None),
         "vocab_size": int(tok.vocab_size),
         "bos_id": None if bos_id is None else int(bos_id),
         "eos_id": eos_id,
-        "allowed_special": sorted(encoder.choices.allowed) if encoder else [],
+        "allowed_special": sorted(allowed_ids(tok.model, allowed_special)) if isinstance(tok, Tokenizer) else [],
     }
+    if not isinstance(tok, Tokenizer):
+        if allowed_special or drop_missing or learn:
+            raise ValueError(
+                "allowed_special, drop_missing and learn are for a BPE Tokenizer: leave them "
+                f"out for {type(tok).__name__}"
+            )
+        if bos and bos_id is None:
+            raise ValueError(f"this {type(tok).__name__} has no BOS id: leave bos out")
+        return _OtherEncoder(tok, bos_id, eos_id), facts
+    later = {
+        "ids_fingerprint": tok.ids_fingerprint != tok.fingerprint and tok.ids_fingerprint,
+        "drop_missing": bool(drop_missing),
+        "learn": learn,
+    }
+    facts |= {name: value for name, value in later.items() if value}
+    if learn:
+        return _ConversationEncoder(
+            ChatEncoder(tok._engine, learn=learn, allowed_special=allowed_special, drop_missing=drop_missing)
+        ), facts
+    encoder = _BpeEncoder(tok, bos=bos, eos=eos, allowed_special=allowed_special, drop_missing=drop_missing)
+    encoder.whole = whole
+    return encoder, facts
 
-# %% ../../nbs/10_data/04_runs.ipynb #78ba3ca7
+# %% ../../nbs/10_data/04_runs.ipynb #b1f9e399
 _LENGTHS = struct.Struct("<2Q")  # of a run's ids and of its ends, which follow
 
 
@@ -115,10 +183,14 @@ class Staging(NamedTuple):
     threads: int
 
 
-def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path, Counter[str]]:
+def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path | bytes, Counter[str]]:
     folder, dtype, threads = staging
     if not folder.is_dir():
-        raise ValueError(f"a worker cannot see {folder}: put the shards on a file system that all workers share")
+        if not isinstance(part, Corpus) or not all(map(is_url, part.paths)):
+            raise ValueError(f"a worker cannot see {folder}: put the shards on a file system that all workers share")
+        with tempfile.TemporaryDirectory() as own:
+            staged, found = _stage(encoder, staging._replace(folder=Path(own)), part)
+            return cast(Path, staged).read_bytes(), found
     path = folder / secrets.token_hex(8)
     spellings: Counter[str] = Counter()
     for run in encoder.stream_parts([part], threads):
@@ -129,8 +201,8 @@ def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path, Counte
     return path, spellings
 
 
-def _staged_runs(path: Path, dtype: np.dtype[Any]) -> Iterator[Encoded]:
-    with open(path, "rb") as file:
+def _staged_runs(staged: Path | bytes, dtype: np.dtype[Any]) -> Iterator[Encoded]:
+    with open(staged, "rb") if isinstance(staged, Path) else io.BytesIO(staged) as file:
         while lengths := file.read(_LENGTHS.size):
             tokens, documents = _LENGTHS.unpack(lengths)
             ids = np.frombuffer(file.read(tokens * dtype.itemsize), dtype, tokens)
@@ -144,5 +216,6 @@ def on_workers(
     staging.folder.mkdir()
     for (path, spellings), skipped in map_parts(executor, partial(_stage, encoder, staging), parts, advance):
         yield from _staged_runs(path, staging.dtype)
-        path.unlink()
+        if isinstance(path, Path):
+            path.unlink()
         yield Encoded(spellings=spellings, skipped=skipped)

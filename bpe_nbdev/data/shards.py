@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHARD_TOKENS', 'write_shards']
 
-# %% ../../nbs/10_data/01_shards.ipynb #bd0ab7a2
+# %% ../../nbs/10_data/01_shards.ipynb #51da5dd0
 import os
 import re
 import secrets
@@ -13,17 +13,21 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from ..corpus import Corpus, CorpusLike, Part, parts, total_size, without
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..corpus import Corpus, CorpusLike, Part, as_conversations, find_document, parts, total_size, without
+from ..corpus.finding import is_shard_file
 from ..corpus.options import report_skipped
 from .checkpoints import Checkpoints, Place, Progress, locked_work_folder, remaining
-from .layouts import layout_for
+from .layouts import check_consumer, layout_for
 from bpe_nbdev.data.manifest import (
     MANIFEST,
     WORK,
@@ -38,13 +42,14 @@ from .runs import Staging, encoder_for, on_workers
 from .writer import Writer
 from ..engine.encoding import Encoded, Encoder
 from ..engine.workers import check_executor
-from ..support.errors import warn
+from ..support.errors import one_of, warn
 from ..support.files import StrPath
 from ..support.parallel import thread_count
 from ..support.progress import progress_bar
 
-# %% ../../nbs/10_data/01_shards.ipynb #04a33ef5
+# %% ../../nbs/10_data/01_shards.ipynb #5aa4e9bd
 SHARD_TOKENS = 100_000_000
+_LLMC_BATCH = 4 * 1024
 
 
 def _checked_fraction(fraction: float) -> float:
@@ -55,11 +60,39 @@ def _checked_fraction(fraction: float) -> float:
     return float(fraction)
 
 
-def _is_output(folder: Path, file: Path) -> bool:
-    """Whether an earlier run wrote this file. A folder of shards may lie inside the corpus's."""
-    if file.name != MANIFEST and not re.fullmatch(r"(train|val)_\d{6,}\.(bin|idx)", file.name):
-        return False
-    return ((folder / MANIFEST).exists() or (folder / WORK).exists()) and file.parent.samefile(folder)
+def _without_output(corpus: Any, folder: Path) -> Any:
+    """The corpus less what an earlier run wrote. A folder of shards may lie inside the corpus's."""
+
+    def is_output(item: object) -> bool:
+        if not isinstance(item, os.PathLike):
+            return False
+        path = Path(item).absolute()
+        return (
+            is_shard_file(path)
+            or folder / WORK in (path, *path.parents)
+            or (path == folder and all(is_shard_file(file) or file.name == WORK for file in folder.iterdir()))
+        )
+
+    if isinstance(corpus, list | tuple):
+        return [item for item in corpus if not is_output(item)]
+    corpus = Corpus(corpus) if isinstance(corpus, os.PathLike) else corpus
+    return without(corpus, is_output) if isinstance(corpus, Corpus) else corpus
+
+
+@contextmanager
+def _naming_missing_bytes(corpus: CorpusLike) -> Iterator[None]:
+    """Jobs do not know their files, so after this error the corpus is searched for its place."""
+    try:
+        yield
+    except ValueError as error:
+        byte = re.search("no token for the byte 0x(..)", str(error))
+        if (
+            byte
+            and isinstance(corpus, Corpus)
+            and (place := find_document(corpus, lambda text: int(byte[1], 16) in text))
+        ):
+            raise ValueError(f"{place}: {error}") from None
+        raise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +111,8 @@ class _Work:
         if executor is None:
             return remaining(self.encoder.stream_parts(left, self.threads, self.advance), state, self.folder)
         staged = self.folder / WORK / f"staged-{secrets.token_hex(8)}"
-        staging = Staging(staged, layout_of(state.settings).dtype, self.threads or 1)
+        layout = layout_of(state.settings)
+        staging = Staging(staged, np.dtype("<u4") if layout.masks else layout.dtype, self.threads or 1)
         return remaining(on_workers(self.encoder, left, executor, staging, self.advance), state, self.folder)
 
 
@@ -90,6 +124,13 @@ def _report(manifest: Manifest) -> None:
         warn(
             f"the spellings of special tokens were met {met.total():,} times and encoded as ordinary text ({listed}): "
             "if they stand between documents, give separator= (--separator), or else allowed_special= (--allow-special)"
+        )
+    if manifest["layout"] == "llmc" and (
+        short := [s["file"] for s in manifest["shards"] if s["tokens"] <= _LLMC_BATCH]
+    ):
+        warn(
+            f"llm.c stops at a shard that is shorter than a batch, as {short[-1]} is by its defaults: "
+            "leave that one out"
         )
     if manifest["validation_fraction"] and all(shard["part"] == "train" for shard in manifest["shards"]):
         warn(
@@ -122,7 +163,7 @@ def _write(checkpoints: Checkpoints, writer: Writer, runs: Iterator[Encoded]) ->
         raise ValueError("the corpus is empty: give some text to encode")
     return checkpoints.finish(writer)
 
-# %% ../../nbs/10_data/01_shards.ipynb #a14701eb
+# %% ../../nbs/10_data/01_shards.ipynb #a0bb937f
 def write_shards(
     tok: Any,
     corpus: CorpusLike,
@@ -136,6 +177,10 @@ def write_shards(
     validation_fraction: float = 0.0,
     threads: int | None = None,
     executor: Executor | None = None,
+    validation_by: str = "position",
+    dtype: DTypeLike | None = None,
+    drop_missing: bool = False,
+    learn: str | None = None,
     progress: bool | None = None,
 ) -> dict[str, Any]:
     """Encode a corpus into `train_000000.bin` and so on in `out_dir`, and return the manifest that is saved there.
@@ -145,24 +190,35 @@ def write_shards(
     is reported, unless it is in `allowed_special`. `validation_fraction` of the documents go to `val_000000.bin` and so
     on. An `executor`'s workers must see the corpus and `out_dir` at the same paths, and each uses `threads` threads
     (then 1 by default). The bytes depend on neither. Call it again to resume.
+
+    With `validation_by="content"`, equal documents fall on the same side. `dtype` is the type of an id, by default the
+    narrowest that fits. With `learn`, which is as in `encode_chat`, the corpus holds conversations: records with
+    `messages` and perhaps `tools`, or lists of messages. Their masks are stored too, and `bos` and `eos` are not used.
     """
     check_executor(executor)
     thread_count(threads)
     if not os.fspath(out_dir):
         raise ValueError("out_dir is empty: name a folder for the shards")
     folder = Path(out_dir).expanduser().absolute()
-    corpus = Corpus(corpus) if isinstance(corpus, os.PathLike) else corpus
-    corpus = without(corpus, partial(_is_output, folder)) if isinstance(corpus, Corpus) else corpus
-    encoder, facts = encoder_for(tok, bos=bos, eos=eos, allowed_special=allowed_special)
-    layout = layout_for(format, facts["vocab_size"], shard_tokens)
-    settings: Manifest = facts | {
-        "layout": layout.name,
-        "dtype": layout.dtype.name,
-        "shard_tokens": layout.shard_tokens,
-        "validation_fraction": _checked_fraction(validation_fraction),
-        "corpus_fingerprint": corpus.fingerprint() if isinstance(corpus, Corpus) else None,
-    }
-    with progress_bar("Sharding", total_size(corpus), "B", progress) as advance:
+    corpus = as_conversations(_without_output(corpus, folder)) if learn else _without_output(corpus, folder)
+    by_content = one_of(validation_by, "validation_by", ["position", "content"]) == "content"
+    encoder, facts = encoder_for(
+        tok, bos=bos, eos=eos, allowed_special=allowed_special, drop_missing=drop_missing, whole=by_content, learn=learn
+    )
+    layout = layout_for(format, facts["vocab_size"], shard_tokens, dtype, bool(learn))
+    check_consumer(layout, chosen=dtype is not None)
+    settings: Manifest = (
+        facts
+        | ({"validation_by": validation_by} if by_content else {})
+        | {
+            "layout": layout.name,
+            "dtype": layout.dtype.name,
+            "shard_tokens": layout.shard_tokens,
+            "validation_fraction": _checked_fraction(validation_fraction),
+            "corpus_fingerprint": corpus.fingerprint() if isinstance(corpus, Corpus) else None,
+        }
+    )
+    with progress_bar("Sharding", total_size(corpus), "B", progress) as advance, _naming_missing_bytes(corpus):
         work = _Work(corpus=corpus, encoder=encoder, folder=folder, threads=threads, advance=advance)
         if (folder / MANIFEST).exists():
             manifest = _checked_finished(folder, settings, work.left)
@@ -170,7 +226,7 @@ def write_shards(
         else:
             with locked_work_folder(folder) as drafts, Checkpoints(folder, settings, layout) as checkpoints:
                 state = checkpoints.state
-                writer = Writer(drafts, layout, settings["validation_fraction"], state.drafts)
+                writer = Writer(drafts, layout, settings["validation_fraction"], state.drafts, validation_by)
                 manifest = _write(checkpoints, writer, work.left(state, executor))
     _report(manifest)
     return manifest

@@ -5,37 +5,46 @@
 # %% auto #0
 __all__ = ['for_validation', 'held_out', 'Draft', 'Writer', 'seal']
 
-# %% ../../nbs/10_data/05_writer.ipynb #9f6ce320
+# %% ../../nbs/10_data/05_writer.ipynb #e6508722
 import os
+import zlib
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .layouts import Layout, megatron_index
+from ..core.dropout import scrambled
+from .layouts import MASK_SHIFT, Layout, megatron_index
 from .manifest import PREFIXES, Manifest, sha256
 from ..engine.encoding import Encoded
 from ..support.files import naming, replacing
 
-# %% ../../nbs/10_data/05_writer.ipynb #900f7634
+# %% ../../nbs/10_data/05_writer.ipynb #735dcf7b
 def for_validation(first: int, count: int, fraction: float) -> NDArray[np.bool_]:
     """Which of `count` documents, numbered from `first`, are held out."""
     places = np.arange(first, first + count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # modulo 2**64
     return np.asarray(~places < np.uint64(int(fraction * 2**64)))
 
 
-def held_out(run: Encoded, first: int, fraction: float) -> dict[str, Encoded]:
+def _by_content(run: Encoded, fraction: float) -> NDArray[np.bool_]:
+    ids = run.ids.astype("<u4")
+    hashes = [scrambled(zlib.crc32(ids[start:end].data)) for start, end in pairwise([0, *run.ends.tolist(), len(ids)])]
+    return np.array(hashes, np.uint64) < np.uint64(int(fraction * 2**64))
+
+
+def held_out(run: Encoded, first: int, fraction: float, by: str = "position") -> dict[str, Encoded]:
     """Divide a run, whose first document has the number `first`, between training and validation."""
     lengths = np.diff(run.ends, prepend=0, append=len(run.ids))  # the last document goes on in the next run
-    chosen = for_validation(first, len(lengths), fraction)
+    chosen = _by_content(run, fraction) if by == "content" else for_validation(first, len(lengths), fraction)
     return {
         part: Encoded(run.ids[np.repeat(mine, lengths)], np.cumsum(lengths[:-1][mine[:-1]]))
         for part, mine in (("train", ~chosen), ("validation", chosen))
     }
 
-# %% ../../nbs/10_data/05_writer.ipynb #e75f2ff8
+# %% ../../nbs/10_data/05_writer.ipynb #2aae7039
 class Draft(NamedTuple):
     """How much of a shard is written."""
 
@@ -50,9 +59,10 @@ class Draft(NamedTuple):
         return f"{PREFIXES[self.part]}_{self.number:06}.bin"
 
     def sizes(self, layout: Layout) -> dict[str, int]:
-        """The size of each of the draft's files: the ids, and for Megatron where the documents end."""
+        """The size of each of the draft's files: the ids, for Megatron where the documents end, and any masks."""
         ends = {f"{self.name}.ends": 8 * self.documents} if layout.name == "megatron" else {}
-        return {self.name: layout.file_size(self.tokens)} | ends
+        masks = {self.name.replace(".bin", ".mask"): self.tokens} if layout.masks else {}
+        return {self.name: layout.file_size(self.tokens)} | ends | masks
 
 
 def _write_at(path: Path, offset: int, data: NDArray[Any]) -> None:
@@ -64,15 +74,16 @@ def _write_at(path: Path, offset: int, data: NDArray[Any]) -> None:
 class Writer:
     """Appends ids to the drafts in `work`, and lists those that are `full`."""
 
-    def __init__(self, work: Path, layout: Layout, fraction: float, drafts: Mapping[str, Draft]) -> None:
-        self._work, self._layout, self._fraction = work, layout, fraction
+    def __init__(
+        self, work: Path, layout: Layout, fraction: float, drafts: Mapping[str, Draft], by: str = "position"
+    ) -> None:
+        self._work, self._layout, self._fraction, self._by = work, layout, fraction, by
         self.drafts = {part: drafts.get(part, Draft(part)) for part in PREFIXES}
         self.full: list[Draft] = []
 
     def write(self, run: Encoded, first_document: int) -> None:
         """Write a run, whose first document has this number in the corpus."""
-        run = Encoded(run.ids.astype(self._layout.dtype, copy=False), run.ends)
-        shares = held_out(run, first_document, self._fraction) if self._fraction else {"train": run}
+        shares = held_out(run, first_document, self._fraction, self._by) if self._fraction else {"train": run}
         for part, rest in shares.items():
             while end := self._end_in(rest, self.drafts[part]):
                 last, rest = rest.cut(*end)
@@ -91,8 +102,11 @@ class Writer:
     def _append(self, part: str, run: Encoded) -> None:
         draft = self.drafts[part]
         if len(run.ids) or len(run.ends):
-            contents = run.ids, (run.ends + draft.tokens).astype("<i8")
-            for (name, size), data in zip(draft.sizes(self._layout).items(), contents, strict=False):
+            ids = run.ids & np.uint32((1 << MASK_SHIFT) - 1) if self._layout.masks else run.ids
+            contents = [ids.astype(self._layout.dtype, copy=False)]
+            contents += [(run.ends + draft.tokens).astype("<i8")] if self._layout.name == "megatron" else []
+            contents += [(run.ids >> np.uint32(MASK_SHIFT)).astype(np.uint8)] if self._layout.masks else []
+            for (name, size), data in zip(draft.sizes(self._layout).items(), contents, strict=True):
                 _write_at(self._work / name, size, data)
             self.drafts[part] = Draft(part, draft.number, draft.tokens + len(run.ids), draft.documents + len(run.ends))
 
@@ -119,4 +133,4 @@ def seal(work: Path, draft: Draft, layout: Layout) -> Manifest:
         with replacing(path.with_suffix(".idx")) as index:
             index.writelines(megatron_index(work / f"{draft.name}.ends", layout.dtype))
         entry["index_sha256"] = sha256(path.with_suffix(".idx"))
-    return entry
+    return entry | ({"mask_sha256": sha256(path.with_suffix(".mask"))} if layout.masks else {})

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Batch']
 
-# %% ../../nbs/14_engine/04_batch.ipynb #9ae10a92
+# %% ../../nbs/14_engine/04_batch.ipynb #5c4b6318
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from ..core.model import Ids
 from ..support.errors import one_of, whole_number
 
-# %% ../../nbs/14_engine/04_batch.ipynb #cce780b5
+# %% ../../nbs/14_engine/04_batch.ipynb #ff34289e
 @dataclass(frozen=True, eq=False)
 class Batch:
     """The ids of several texts: those of text `i` are `ids[offsets[i] : offsets[i + 1]]`."""
@@ -25,6 +26,7 @@ class Batch:
     ids: Ids
     offsets: NDArray[np.int64]
     pad_id: int = 0  # the tokenizer's padding id, or else its EOS id, or else 0
+    eos_id: int | None = None  # what was put after each text, if anything
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -41,12 +43,21 @@ class Batch:
         return [row.tolist() for row in self]
 
     def padded(
-        self, pad_id: int | None = None, *, length: int | None = None, side: str = "right", truncate: bool = False
+        self,
+        pad_id: int | None = None,
+        *,
+        length: int | None = None,
+        side: str = "right",
+        truncate: bool = False,
+        keep_eos: bool = False,
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """A row for each text, padded on one `side` to `length` or to the longest, and a mask that is false on padding.
 
-        A text with more than `length` ids is an error, unless `truncate` allows losing its last ids.
+        A text with more than `length` ids is an error, unless `truncate` allows losing its last ids. Its BOS stays,
+        and with `keep_eos` so does its EOS.
         """
+        if keep_eos and self.eos_id is None:
+            raise ValueError("these texts have no EOS to keep: leave keep_eos out, or encode them with one")
         lengths, ids = np.diff(self.offsets), self.ids
         width = int(lengths.max(initial=0)) if length is None else whole_number(length, "length")
         if (lengths > width).any():
@@ -55,6 +66,8 @@ class Batch:
                     f"text {lengths.argmax()} has {lengths.max()} ids: raise length, or pass truncate=True"
                 )
             ids = np.concatenate([row[:width] for row in self])
+            if keep_eos and width:
+                ids[np.cumsum(np.minimum(lengths, width)) - 1] = cast(int, self.eos_id)
         mask = np.arange(width) < lengths[:, None]
         if one_of(side, "side", ["right", "left"]) == "left":
             mask = mask[:, ::-1].copy()

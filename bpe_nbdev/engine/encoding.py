@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['Choices', 'choose', 'encode_segment', 'encode_job', 'Encoded', 'Encoder', 'BpeEncoder', 'gather']
 
-# %% ../../nbs/14_engine/03_encoding.ipynb #08465428
+# %% ../../nbs/14_engine/03_encoding.ipynb #fc155a11
 import secrets
 import sys
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ from ..core.added import allowed_ids, segments
 from ..core.dropout import scrambled
 from ..core.model import Ids, Model
 from ..core.pipeline import pieces_of
-from ..core.splitting import as_characters
 from ..corpus import Part, bundles
 from ..corpus.plain import Bundle
 from . import Engine
@@ -86,12 +84,10 @@ def choose(
     first_seed = _first_seed(dropout, seed)
     return Choices(allowed, _mask(allowed, model.vocab_size) if allowed else None, flags, float(dropout), first_seed)
 
-# %% ../../nbs/14_engine/03_encoding.ipynb #9eb0571b
+# %% ../../nbs/14_engine/03_encoding.ipynb #1a1fa351
 def encode_segment(engine: Engine, text: bytes, choices: Choices) -> Ids:
     """Encode ordinary text, which has had its added tokens cut out."""
-    texts, stage = (
-        (pieces_of(text, engine.model), c.AS_PIECES) if engine.model.custom_split else ([text], c.AS_SEGMENTS)
-    )
+    texts, stage = (pieces_of(text, engine.model), c.AS_PIECES) if engine.needs_python else ([text], c.AS_SEGMENTS)
     return engine.encode_many(texts, None, choices.flags & c.DROP_MISSING | stage, choices.dropout, choices.seed)[0]
 
 
@@ -105,16 +101,10 @@ def _encode_with_python(engine: Engine, text: bytes, choices: Choices, starts: b
     return np.concatenate(parts)
 
 
-def _changed_by_nfc(text: bytes) -> bool:
-    return not text.isascii() and not unicodedata.is_normalized("NFC", as_characters(text))
-
-
 def encode_job(engine: Engine, job: Job, choices: Choices) -> tuple[Ids, NDArray[np.int64]]:
     """Return the ids of a job's texts, and where each text's end."""
     model = engine.model
-    # The two paths draw their random numbers differently, so under dropout the texts must not choose the path.
-    normalises = model.nfc and (choices.dropout or any(_changed_by_nfc(bytes(text)) for text in job.texts))
-    if not model.custom_split and not normalises:
+    if not engine.needs_python and not (choices.dropout and (model.nfc or model.custom_split)):
         flags = choices.flags | (0 if job.starts else c.FIRST_CONTINUES) | (0 if job.ends else c.LAST_GOES_ON)
         return engine.encode_many(job.texts, choices.mask, flags, choices.dropout, choices.seed)
     last = len(job.texts) - 1

@@ -25,9 +25,9 @@ class Job(NamedTuple):
     ends: bool = True
     number: int = 0  # of its first document
 
-# %% ../../nbs/14_engine/02_jobs.ipynb #50574e67
+# %% ../../nbs/14_engine/02_jobs.ipynb #fba8e4a9
 _Texts = Sequence[bytes | bytearray]
-_LOOK_AHEAD = MAX_ADDED_TOKEN_BYTES + 4
+_LOOK_AHEAD = MAX_ADDED_TOKEN_BYTES + 12
 
 
 def _ending_safely(

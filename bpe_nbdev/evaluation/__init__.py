@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'renyi_efficiency', 'Evaluation', 'Comparison', 'evaluate', 'compare']
 
-# %% ../../nbs/09_evaluation/01_evaluation.ipynb #9c7bde46
+# %% ../../nbs/09_evaluation/01_evaluation.ipynb #c5893972
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +19,11 @@ from ..core.protocol import TextTokenizer, as_tokenizer
 from ..core.splitting import as_characters
 from ..corpus import CorpusLike, bundles, total_size
 from ..corpus.plain import bundled, whole_documents
+from .audit import Audit, partial_ids
 from .tables import Table, Tabular
 from ..research.anatomy import unreachable_ids
 from ..support.display import quoted
+from ..support.errors import whole_number
 from ..support.progress import progress_bar
 from ..tokenizer import Tokenizer
 
@@ -54,7 +57,7 @@ def _tabulate(rows: Iterable[Mapping[str, Any]], labels: Sequence[str], fields: 
         lines.append([*(str(row[label]) for label in labels), *figures])
     return Table(lines, len(labels))
 
-# %% ../../nbs/09_evaluation/01_evaluation.ipynb #fc5af8a0
+# %% ../../nbs/09_evaluation/01_evaluation.ipynb #0f76ad27
 @dataclass(frozen=True, repr=False)
 class Evaluation(Tabular):
     """One tokenizer's measures on one corpus."""
@@ -73,12 +76,19 @@ class Evaluation(Tabular):
     partial_character_tokens: int | None
     relative_cost: float = 1.0
 
+    @property
+    def audit(self) -> Audit | None:
+        """The tokens that deserve a second look. `evaluate` makes it for a BPE tokenizer."""
+        return vars(self).get("_audit")  # not a field, so that `asdict` gives only numbers
+
     def _table(self) -> Table:
         return _tabulate([asdict(self)], [], [field for field in COLUMNS if field != "relative_cost"])
 
 
 class Comparison(Tabular, dict[str, dict[str, Evaluation]]):
     """Evaluations, as `comparison[tokenizer's name][corpus's name]`."""
+
+    parallel = False  # whether the corpora are translations of each other
 
     def rows(self) -> list[dict[str, Any]]:
         """A dictionary for each tokenizer and corpus, with their names and the measures."""
@@ -89,9 +99,13 @@ class Comparison(Tabular, dict[str, dict[str, Evaluation]]):
         ]
 
     def _table(self) -> Table:
-        return _tabulate(self.rows(), ["tokenizer", "corpus"], list(COLUMNS))
+        return _tabulate(
+            self.rows(),
+            ["tokenizer", "corpus"],
+            [field for field in COLUMNS if self.parallel or field != "relative_cost"],
+        )
 
-# %% ../../nbs/09_evaluation/01_evaluation.ipynb #77cd9d42
+# %% ../../nbs/09_evaluation/01_evaluation.ipynb #72a41e26
 _BATCH_BYTES = 8 << 20
 _SLICE = 1 << 20
 
@@ -122,8 +136,7 @@ def _odd_tokens(tokenizer: TextTokenizer) -> tuple[int | None, int | None]:
     """How many tokens are unreachable, and how many are not whole characters."""
     if not isinstance(tokenizer, Tokenizer):
         return None, None
-    partial = sum(token.decode(errors="ignore").encode() != token for token in tokenizer.vocab)
-    return len(unreachable_ids(tokenizer.model)), partial
+    return len(unreachable_ids(tokenizer.model)), len(partial_ids(tokenizer.model))
 
 
 def _check_named(things: object, kind: str) -> None:
@@ -132,12 +145,30 @@ def _check_named(things: object, kind: str) -> None:
     if not things:
         raise ValueError(f"there are no {kind} to compare: give at least one")
 
-# %% ../../nbs/09_evaluation/01_evaluation.ipynb #55e4e611
+# %% ../../nbs/09_evaluation/01_evaluation.ipynb #a9363166
+class _Live(NamedTuple):
+    """Another library's tokenizer, which encodes as ours do by default."""
+
+    vocab_size: int
+    encode: Callable[[str], list[int]]
+
+
+def _measurable(tokenizer: Any) -> Any:
+    if hasattr(tokenizer, "encode_ordinary"):  # tiktoken
+        return _Live(tokenizer.n_vocab, tokenizer.encode_ordinary)
+    if hasattr(tokenizer, "split_special_tokens"):  # transformers
+        return _Live(
+            max(tokenizer.get_vocab().values()) + 1,
+            partial(tokenizer.encode, add_special_tokens=False, split_special_tokens=True, verbose=False),
+        )
+    return as_tokenizer(tokenizer)
+
+
 class _Meter:
     """Measures one tokenizer, on one corpus after another."""
 
     def __init__(self, tokenizer: Any, threads: int | None, drop_missing: bool) -> None:
-        self.tokenizer, self.threads, self.drop_missing = as_tokenizer(tokenizer), threads, drop_missing
+        self.tokenizer, self.threads, self.drop_missing = _measurable(tokenizer), threads, drop_missing
         self.odd_tokens = _odd_tokens(self.tokenizer)
         self.uses = np.zeros(self.tokenizer.vocab_size, np.int64)
 
@@ -149,7 +180,7 @@ class _Meter:
         self.uses += np.bincount(ids, minlength=len(self.uses))
 
     def finish(self, name: str, size: int, characters: int, words: int) -> Evaluation:
-        uses, self.uses = self.uses, np.zeros_like(self.uses)
+        uses = self.uses
         if not (tokens := int(uses.sum())):
             raise ValueError(f"{name} is empty, or gives no tokens: give some text to measure on")
         return Evaluation(
@@ -161,6 +192,8 @@ class _Meter:
 
 def _measure(meters: Sequence[_Meter], corpus: CorpusLike, name: str, progress: bool | None) -> list[Evaluation]:
     size = characters = words = 0
+    for meter in meters:
+        meter.uses[:] = 0
     for batch in _batches(corpus, progress):
         for data in batch:
             text = as_characters(data)
@@ -169,7 +202,7 @@ def _measure(meters: Sequence[_Meter], corpus: CorpusLike, name: str, progress: 
             meter.add(batch)
     return [meter.finish(name, size, characters, words) for meter in meters]
 
-# %% ../../nbs/09_evaluation/01_evaluation.ipynb #f7568a2b
+# %% ../../nbs/09_evaluation/01_evaluation.ipynb #9e457444
 def evaluate(
     tokenizer: Any,
     corpus: CorpusLike,
@@ -177,9 +210,17 @@ def evaluate(
     drop_missing: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
+    rare_below: int = 10,
 ) -> Evaluation:
-    """Measure any tokenizer of this library on a corpus. `drop_missing` and `threads` are as in `encode_batch`."""
-    return _measure([_Meter(tokenizer, threads, drop_missing)], corpus, "the corpus", progress)[0]
+    """Measure a tokenizer of this library, of tiktoken or of transformers on a corpus.
+
+    The audit calls a token rare if it is used fewer than `rare_below` times.
+    """
+    meter, rare_below = _Meter(tokenizer, threads, drop_missing), whole_number(rare_below, "rare_below")
+    (evaluation,) = _measure([meter], corpus, "the corpus", progress)
+    if isinstance(meter.tokenizer, Tokenizer):
+        vars(evaluation)["_audit"] = Audit(meter.tokenizer.model, meter.uses, rare_below)
+    return evaluation
 
 
 def compare(
@@ -189,12 +230,18 @@ def compare(
     drop_missing: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
+    parallel: bool = False,
 ) -> Comparison:
-    """Measure each named tokenizer on each named corpus. Costs are relative to the first corpus."""
+    """Measure each of the named `tokenizers` on each of the named `corpora`.
+
+    `parallel` says that the corpora are translations of each other. The table then shows each one's cost, relative to
+    the first.
+    """
     _check_named(tokenizers, "tokenizers")
     _check_named(corpora, "corpora")
     meters = [_Meter(tokenizer, threads, drop_missing) for tokenizer in tokenizers.values()]
     comparison = Comparison({name: {} for name in tokenizers})
+    comparison.parallel = parallel
     for name, corpus in corpora.items():
         evaluations = _measure(meters, corpus, f"the corpus {name!r}", progress)
         for row, evaluation in zip(comparison.values(), evaluations, strict=True):

@@ -5,20 +5,25 @@
 # %% auto #0
 __all__ = ['FORMATS', 'READABLE', 'WRITERS', 'VOCABULARY_FILES', 'Format', 'read_model', 'write_model']
 
-# %% ../../nbs/04_formats/01_formats.ipynb #1bde9a44
+# %% ../../nbs/04_formats/01_formats.ipynb #cb0cb860
+import errno
+import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.model import Model, Step
-from . import c, gguf, hf, minbpe, native, pap, tiktoken
+from . import c, gguf, hf, llama2c, minbpe, native, pap, sentencepiece, tekken, tiktoken
 from .patterns import SplitNeeded
 from ..support.errors import one_of
 from ..support.files import StrPath, write_files
 
-# %% ../../nbs/04_formats/01_formats.ipynb #0df26c61
+# %% ../../nbs/04_formats/01_formats.ipynb #e0a58503
 class Format(NamedTuple):
     """How to tell, read and write one format. A writer returns its files' contents, and touches no disk."""
 
@@ -31,6 +36,9 @@ FORMATS = {
     "bpe": Format(native.recognises, native.read, native.write),
     "c": Format(write=c.write),
     "pap": Format(pap.recognises, pap.read, pap.write),
+    "sentencepiece": Format(sentencepiece.recognises, sentencepiece.read, sentencepiece.write),
+    "llama2c": Format(llama2c.recognises, llama2c.read, llama2c.write),
+    "tekken": Format(tekken.recognises, tekken.read),
     "hf": Format(hf.recognises, hf.read, hf.write),
     "tiktoken": Format(tiktoken.recognises, tiktoken.read, tiktoken.write),
     "gguf": Format(gguf.recognises, gguf.read, gguf.write),
@@ -39,16 +47,37 @@ FORMATS = {
 READABLE = [name for name, row in FORMATS.items() if row.read]
 WRITERS = {name: row.write for name, row in FORMATS.items() if row.write}
 _LOOKALIKES = {
-    rb"(?s)\n.\n.<\w+>\x15": "a SentencePiece model, not byte-level BPE: use the sentencepiece package",
-    rb"\[PAD\]\r?\n": "a WordPiece vocabulary, not byte-level BPE: use the tokenizers package",
+    rb"\[PAD\]\r?\n": "a WordPiece vocabulary, not BPE: use the tokenizers package",
     rb"version https://git-lfs": "a Git LFS pointer, and not the file that it points to: run git lfs pull",
 }
 
-# %% ../../nbs/04_formats/01_formats.ipynb #827026e0
-VOCABULARY_FILES = ("tokenizer.bpe", "tokenizer.json", "vocab.json", "encoder.json", "tokenizer.model", "vocab.txt")
+# %% ../../nbs/04_formats/01_formats.ipynb #be45c8b9
+VOCABULARY_FILES = (
+    "tokenizer.bpe",
+    "tokenizer.json",
+    "vocab.json",
+    "encoder.json",
+    "tokenizer.model",
+    "tekken.json",
+    "tokenizer.bin",
+    "vocab.txt",
+)
+
+
+def _check_not_stale(folder: Path) -> None:
+    with suppress(OSError, SplitNeeded):
+        ours, theirs = (_read_file(folder / name) for name in VOCABULARY_FILES[:2])
+        if (
+            ours.token_data != theirs.token_data
+            or not np.array_equal(ours.merges, theirs.merges)
+            or ours.added != theirs.added
+        ):
+            raise ValueError(f"{folder}: its tokenizer.bpe and tokenizer.json are different tokenizers: name the file")
 
 
 def _file_in(folder: Path) -> Path:
+    if all((folder / name).exists() for name in VOCABULARY_FILES[:2]):
+        _check_not_stale(folder)
     for name in VOCABULARY_FILES:
         if (folder / name).exists():
             return folder / name
@@ -72,12 +101,15 @@ def read_model(path: StrPath, split: tuple[Step, ...] | None = None) -> Model:
     """Read a tokenizer from a file in any readable format, or from its folder. `split` replaces the file's."""
     file = Path(path).expanduser()
     file = _file_in(file) if file.is_dir() else file
+    if not file.exists() and re.fullmatch(r"([\w.-]+/)?[\w-]+(\.\d[\w.-]*)?", os.fspath(path)):
+        hint = 'No such file or folder. For a model on the Hub, use from_pretrained("owner/name")'
+        raise FileNotFoundError(errno.ENOENT, hint, os.fspath(path))
     try:
         model = _read_file(file)
     except ValueError as error:
-        if not isinstance(error, SplitNeeded) or split is None:
+        if not isinstance(error, SplitNeeded) or (split is None and error.known is None):
             raise ValueError(f"{file}: {error}") from None
-        model = error.model
+        model = error.known if split is None and error.known else error.model
     return model if split is None else replace(model, split=split)
 
 

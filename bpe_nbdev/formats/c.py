@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['FEATURES', 'source', 'write']
 
-# %% ../../nbs/04_formats/02_c.ipynb #73ca6872
+# %% ../../nbs/04_formats/02_c.ipynb #a6400b55
 import re
 from importlib.resources import files
 from pathlib import Path
 
-from ..core.features import ROLE_FEATURES, check_features
+from ..core.features import CHARACTER_FEATURES, ROLE_FEATURES, check_features
 from ..core.model import Model
 from ..core.native_file import pack
+from ..engine import why_python
 
 # %% ../../nbs/04_formats/02_c.ipynb #1f8472d5
 def source(name: str) -> str:
@@ -47,14 +48,26 @@ def _as_array(data: bytes) -> str:
         "const size_t bpe_tokenizer_data_size = sizeof bpe_tokenizer_data;\n"
     )
 
-# %% ../../nbs/04_formats/02_c.ipynb #ec0ff11a
-FEATURES = {"split", "prefix_space", "whole_pieces", "added", "missing_bytes", *ROLE_FEATURES}
+# %% ../../nbs/04_formats/02_c.ipynb #08f6322c
+FEATURES = {
+    "split",
+    "custom_split",
+    "nfc",
+    "nfkc",
+    "whole_pieces",
+    "added",
+    "missing_bytes",
+    *ROLE_FEATURES,
+    *CHARACTER_FEATURES,
+}
 
 
 def write(model: Model, folder: Path, *, embed: bool = False) -> dict[Path, bytes]:
     """Lay out the C tokenizer's files."""
-    check_features(model, FEATURES, "C export, which has no regex engine,", "use this tokenizer from Python")
-    data = pack(model)
+    check_features(model, FEATURES, "C export", "use this tokenizer from Python")
+    if reason := why_python(model):
+        raise ValueError(f"C export has no regex engine, and {reason}: change the pattern, or use Python")
+    data = pack(model, for_c=True)
     texts = {name: source(name) for name in ("bpe.h", "bpe.c", "main.c")}
     if embed or (folder / "tokenizer_data.c").exists():  # an old array must never outlive its vocabulary
         texts |= {"tokenizer_data.h": _DATA_HEADER, "tokenizer_data.c": _as_array(data)}

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['recognises', 'read', 'write']
 
-# %% ../../nbs/04_formats/04_native.ipynb #30f9adf3
+# %% ../../nbs/04_formats/04_native.ipynb #a1bf2043
 from pathlib import Path
 
-from ..core.model import Model, Pattern
+from ..core.model import Model
 from ..core.native_file import MAGIC, pack
-from ..core.splitting import checked_pattern
+from ..core.patterns import checked_step
 from ..engine import unpack
 
-# %% ../../nbs/04_formats/04_native.ipynb #ac3cddef
+# %% ../../nbs/04_formats/04_native.ipynb #aa4cece1
 def recognises(start: bytes) -> bool:
     """Whether a file that starts so is ours, even if it is cut short."""
     return bool(start) and MAGIC.startswith(start[: len(MAGIC)])
@@ -23,8 +23,8 @@ def read(path: Path) -> Model:
     """Read a native file."""
     model = unpack(path.read_bytes())
     for step in model.split:
-        if isinstance(step, Pattern):
-            checked_pattern(step.source)
+        if not isinstance(step, str):
+            checked_step(step)
     return model
 
 

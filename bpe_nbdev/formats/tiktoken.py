@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEATURES', 'recognises', 'read', 'pattern_of', 'arguments', 'write', 'live']
 
-# %% ../../nbs/04_formats/09_tiktoken.ipynb #ff67e182
+# %% ../../nbs/04_formats/09_tiktoken.ipynb #2e02f1f7
 import hashlib
 import re
 from base64 import b64decode, b64encode
@@ -16,15 +16,17 @@ from typing import Any
 
 from ..core.added import add_special_tokens
 from ..core.features import ROLE_FEATURES, check_features
-from ..core.model import Model, Pattern
-from .patterns import SplitNeeded, foreign_patterns
+from ..core.model import Model, is_isolated
+from ..core.patterns import parse_pattern, source_for_regex
+from ..core.split_tables import can_be_empty
+from .patterns import SplitNeeded, foreign_steps
 from .ranks import check_ranks, model_from_ranks
 from .spelling import by_id, can_overlap
 from ..support.display import quoted
 from ..support.errors import import_extra
 from ..support.json_files import first_text, text_lines
 
-# %% ../../nbs/04_formats/09_tiktoken.ipynb #1d8727e8
+# %% ../../nbs/04_formats/09_tiktoken.ipynb #958e7e25
 _OPENAI = {
     "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930": ("gpt2", {"endoftext": 50256}),  # r50k
     "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069": ("gpt2", {"endoftext": 50256}),  # p50k
@@ -35,6 +37,34 @@ _OPENAI = {
     "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": (
         "o200k",
         {"endoftext": 199999, "endofprompt": 200018},
+    ),
+}
+
+
+def _numbered(name: str, start: int, stop: int) -> str:
+    return "".join(f" {name}_{number} " for number in range(start, stop))
+
+
+_RESERVED = "reserved_special_token"
+_OTHERS = {  # the split, and the special tokens that follow the ranks
+    "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": (
+        "llama3",
+        f"""begin_of_text end_of_text {_numbered(_RESERVED, 0, 2)} finetune_right_pad_id step_id start_header_id
+        end_header_id eom_id eot_id python_tag image {_numbered(_RESERVED, 2, 246)}""",
+    ),
+    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": (
+        "o200k",
+        f"""begin_of_text end_of_text fim_prefix fim_middle fim_suffix header_start header_end eom eot step
+        {_numbered(f"text_post_train_{_RESERVED}", 0, 6)} python_start python_end finetune_right_pad
+        {_numbered(f"text_post_train_{_RESERVED}", 8, 69)} image_start image_end
+        {_numbered(f"vision_{_RESERVED}", 0, 2)} tile_x_separator tile_y_separator
+        {_numbered(f"vision_{_RESERVED}", 2, 6)} image vision_{_RESERVED}_6 patch
+        {_numbered(f"vision_{_RESERVED}", 7, 1048)} {_numbered(f"reasoning_{_RESERVED}", 0, 8)}
+        reasoning_thinking_start reasoning_thinking_end {_numbered(_RESERVED, 0, 904)}""",
+    ),
+    "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186": (
+        "qwen2",
+        "endoftext im_start im_end " + _numbered("extra", 0, 205),
     ),
 }
 
@@ -70,13 +100,20 @@ def read(path: Path) -> Model:
     """Read a rank file."""
     tokens = _parse(path)
     model = model_from_ranks(tokens)
-    known = _OPENAI.get(hashlib.sha256(_lay_out(dict(enumerate(tokens)))).hexdigest())
-    if known is None:
-        raise SplitNeeded("a rank file holds no split or special tokens, and this is none of OpenAI's", model)
-    split, special = known
+    checksum = hashlib.sha256(_lay_out(dict(enumerate(tokens)))).hexdigest()
+    if checksum not in _OPENAI:
+        needed = SplitNeeded("a rank file holds no split or special tokens, and this is none that we know", model)
+        if checksum in _OTHERS:  # a caller who names the split brings the special tokens too
+            split, listed = _OTHERS[checksum]
+            names = [f"<|{name}|>" for name in listed.split()]
+            needed.known = add_special_tokens(
+                replace(model, split=(split,)), names, *names[: 2 * ("begin" in names[0])]
+            )
+        raise needed
+    split, special = _OPENAI[checksum]
     return add_special_tokens(replace(model, split=(split,)), {f"<|{name}|>": i for name, i in special.items()})
 
-# %% ../../nbs/04_formats/09_tiktoken.ipynb #f63449d2
+# %% ../../nbs/04_formats/09_tiktoken.ipynb #f265041f
 _WHOLE_TEXT_PATTERNS = {
     (): r"[\s\S]+",
     ("superword",): r"\p{N}{1,3}|\P{N}+",
@@ -86,13 +123,20 @@ _WHOLE_TEXT_PATTERNS = {
 
 def pattern_of(model: Model) -> str:
     """The `pat_str` that makes tiktoken split as the model does."""
-    if len(model.split) > 1:
-        raise ValueError('tiktoken takes one pattern, and this split has several steps: export as "hf"')
+    if len(model.split) > 1 or not all(isinstance(step, str) or is_isolated(step) for step in model.split):
+        raise ValueError(
+            "tiktoken takes one pattern, and this split has several steps, or does more than "
+            'isolate its matches: export as "hf"'
+        )
     for steps, pattern in _WHOLE_TEXT_PATTERNS.items():
         if steps == model.split:
             return pattern
-    (pattern,) = foreign_patterns(model.split)
-    return rf"{pattern}|(?:(?!{pattern})[\s\S])+" if isinstance(model.split[0], Pattern) else pattern
+    ((pattern, *_),) = foreign_steps(model.split)
+    if isinstance(step := model.split[0], str):
+        return pattern
+    if can_be_empty(parse_pattern(source_for_regex(step))) or r"\G" in pattern:
+        raise ValueError('tiktoken does not cut at an empty match as we do: export as "hf"')
+    return rf"{pattern}|(?:(?!{pattern})[\s\S])+"
 
 
 FEATURES = {"split", "custom_split", "whole_pieces", "added", *ROLE_FEATURES}

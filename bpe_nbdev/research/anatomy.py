@@ -36,7 +36,7 @@ def unreachable_ids(model: Model) -> list[int]:
         reached |= _self_encoding(replace(model, whole_pieces=False))
     return [token_id for token_id, token in enumerate(model.tokens()) if token and token_id not in reached]
 
-# %% ../../nbs/08_research/01_anatomy.ipynb #aad21a78
+# %% ../../nbs/08_research/01_anatomy.ipynb #7189dae5
 class TokenMerge(NamedTuple):
     """The merge that makes a token."""
 
@@ -57,14 +57,14 @@ def token_merges(model: Model) -> dict[int, TokenMerge]:
         if len(pairs) == 1:
             return pairs[0]
         withheld = {pair: rules.pop(pair) for pair in pairs}
-        left, right = merge_with_heap([plain.byte_ids[byte] for byte in plain.tokens[token_id]], rules)
+        left, right = merge_with_heap(plain.start_ids(plain.tokens[token_id]), rules)
         rules.update(withheld)
         return left, right
 
     parts = {token_id: parts_of(token_id, pairs) for token_id, pairs in listed.items()}
     return {token_id: TokenMerge(rules[pair][0], pair) for token_id, pair in parts.items()}
 
-# %% ../../nbs/08_research/01_anatomy.ipynb #ac5fe551
+# %% ../../nbs/08_research/01_anatomy.ipynb #0f721672
 def renumbered(model: Model, kept: Sequence[int]) -> Model:
     """The model in which the id `kept[i]` has become `i`. Bytes, added tokens, BOS, EOS and padding must be kept."""
     new_id = np.full(model.vocab_size, NO_ID, np.uint32)
@@ -83,6 +83,7 @@ def renumbered(model: Model, kept: Sequence[int]) -> Model:
         bos_id=bos_id,
         eos_id=eos_id,
         pad_id=pad_id,
+        byte_fallback=None if model.byte_fallback is None else int(new_id[model.byte_fallback]),
     )
 
 # %% ../../nbs/08_research/01_anatomy.ipynb #b7888508

@@ -5,14 +5,21 @@
 # %% auto #0
 __all__ = ['continued', 'with_room', 'extend', 'new_token_spellings']
 
-# %% ../../nbs/08_research/02_extending.ipynb #85e7dcec
+# %% ../../nbs/08_research/02_extending.ipynb #6327c1c3
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import regex
 
 from ..core.added import add_special_tokens
+from ..core.characters import character_ids, joining_merges
 from ..core.model import MAX_IDS, Model, build_model
+from ..core.splitting import as_characters, from_characters
 from ..corpus import CorpusLike
 from ..engine import AS_PIECES, Engine, Pieces
 from ..engine.counting import CountOptions
@@ -21,22 +28,80 @@ from ..engine.training import MergeOptions, ModelOptions, count_corpus, learn
 from .anatomy import encodable
 from ..support.errors import warn, whole_number
 
-# %% ../../nbs/08_research/02_extending.ipynb #9b9690f9
+# %% ../../nbs/08_research/02_extending.ipynb #663de0d9
 def continued(
-    base: Engine, pieces: Pieces, count: int, options: MergeOptions, progress: bool | None, reserved_bytes: int = 0
+    base: Engine,
+    pieces: Pieces,
+    count: int,
+    options: MergeOptions,
+    progress: bool | None,
+    reserved_bytes: int = 0,
+    forbidden: Sequence[bytes] = (),
 ) -> Model:
-    """The base's model with up to `count` more merges, learned from `pieces`."""
+    """The base's model with up to `count` more merges from `pieces`, none of which makes a `forbidden` token."""
     model, tokens, triples = base.model, base.model.tokens(), []
     if not (pieces := encodable(pieces, model)).data:
         raise ValueError("the corpus is empty, or holds only special tokens: give some text to learn from")
-    for left, right in learn(base, pieces, count, options, progress, reserved_bytes):
+    trainer = Engine.of(_with_more(model, forbidden)) if forbidden else base  # it makes no token that exists
+    unlisted = len(forbidden) + len(joining_merges(model)[0])  # ids that only the trainer has
+    for pair in learn(trainer, pieces, count, options, progress, reserved_bytes):
+        left, right = (part if part < model.vocab_size else part - unlisted for part in pair)
         triples.append((left, right, len(tokens)))
         tokens.append(tokens[left] + tokens[right])
-    grown = build_model(tokens, triples)
-    merges = np.concatenate([model.merges, grown.merges])
-    return replace(model, token_data=grown.token_data, token_offsets=grown.token_offsets, merges=merges)
+    return _with_more(model, tokens[model.vocab_size :], triples)
 
-# %% ../../nbs/08_research/02_extending.ipynb #ef414030
+
+def _with_more(model: Model, tokens: Sequence[bytes], merges: Iterable[Sequence[int]] = ()) -> Model:
+    grown = build_model([*model.tokens(), *tokens], merges)
+    all_merges = np.concatenate([model.merges, grown.merges])
+    return replace(model, token_data=grown.token_data, token_offsets=grown.token_offsets, merges=all_merges)
+
+# %% ../../nbs/08_research/02_extending.ipynb #f420ccab
+_NAMES_A_BLOCK = re.compile(rb"[A-Za-z\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2}")
+
+
+def _script_runs(scripts: Iterable[str]) -> regex.Pattern[str]:
+    names = [scripts] if isinstance(scripts, str) else list(scripts)
+    with suppress(regex.error):
+        if names and all(re.fullmatch("[A-Za-z_ ]+", name) for name in names):
+            return regex.compile(" ?[" + "".join(rf"\p{{Script={name}}}" for name in names) + "]+")
+    raise ValueError(
+        f"scripts= (--script) takes Unicode's names of scripts, such as Cyrillic, Han or Devanagari, not {names}"
+    )
+
+
+def _matches_in(pieces: Pieces, pattern: regex.Pattern[str]) -> Pieces:
+    counts: Counter[bytes] = Counter()
+    for piece, count in pieces.items():
+        for match in pattern.findall(as_characters(piece)):
+            counts[from_characters(match)] += count
+    return Pieces.of(counts)
+
+# %% ../../nbs/08_research/02_extending.ipynb #bab3a95f
+_COVERAGE = 0.9995
+
+
+def _with_characters(model: Model, pieces: Pieces, most: int, min_frequency: int) -> tuple[Model, Pieces]:
+    uses: Counter[str] = Counter()
+    for piece, count in pieces.items():
+        for character in as_characters(piece):
+            uses[character] += count
+    known = {token.decode() for token in character_ids(model)}
+    known |= {chr(byte) for byte in range(128) if int(model.byte_ids[byte]) not in model.fallback_ids}
+    missing = [
+        character
+        for character, _ in uses.most_common()
+        if character not in known and len(from_characters(character)) > 1
+    ]
+    excess, new = sum(map(uses.__getitem__, missing)) - (1 - _COVERAGE) * uses.total(), []
+    for character in missing[:most]:
+        if excess > 0 and uses[character] >= min_frequency:
+            new.append(character)
+            excess -= uses[character]
+    covered = regex.compile("[" + "".join(map(regex.escape, sorted({*known, *new} & set(uses) | {" "}))) + "]+")
+    return _with_more(model, [character.encode() for character in new]), _matches_in(pieces, covered)
+
+# %% ../../nbs/08_research/02_extending.ipynb #e9f12e9c
 def with_room(model: Model, plan: ModelOptions, vocab_size: int) -> Model:
     """Add the special tokens, and check that `vocab_size` has room for them."""
     model = plan.added_to(model)
@@ -56,12 +121,27 @@ def extend(
     plan: ModelOptions,
     merging: MergeOptions,
     counting: CountOptions,
+    scripts: Iterable[str] | None = None,
 ) -> Model:
     """Grow a model to `vocab_size` ids."""
-    cutter = with_room(base.model, plan, vocab_size)
+    cutter, runs = with_room(base.model, plan, vocab_size), None if scripts is None else _script_runs(scripts)
     pieces = count_corpus(corpus, base if cutter is base.model else Engine.of(cutter), counting)
-    reserved = len(cutter.token_data) - len(base.model.token_data)
-    model = continued(base, pieces, vocab_size - cutter.vocab_size, merging, counting.progress, reserved)
+    if runs and not (pieces := _matches_in(pieces, runs)).data:
+        raise ValueError("the corpus has no text in those scripts: name others in scripts= (--script)")
+    reserved, size = (
+        len(cutter.token_data) - len(base.model.token_data),
+        vocab_size - cutter.vocab_size + base.model.vocab_size,
+    )
+    if base.model.byte_fallback is not None:
+        model, pieces = _with_characters(base.model, pieces, size - base.model.vocab_size, merging.min_frequency)
+        base = Engine.of(model)
+    forbidden: list[bytes] = []
+    while True:
+        model = continued(base, pieces, size - base.model.vocab_size, merging, counting.progress, reserved, forbidden)
+        new = map(model.token, range(base.model.vocab_size, model.vocab_size))
+        if not runs or not (too_general := [token for token in new if not _NAMES_A_BLOCK.search(token)]):
+            break
+        forbidden += too_general
     model = add_special_tokens(model, [token for token in cutter.special_tokens if token not in model.special_tokens])
     if model.vocab_size < vocab_size:
         warn(

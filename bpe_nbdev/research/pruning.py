@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['prune', 'truncate']
 
-# %% ../../nbs/08_research/04_pruning.ipynb #c1edec4b
+# %% ../../nbs/08_research/04_pruning.ipynb #8bd9766e
 import heapq
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from ..core.model import NO_ID, Model
+from ..core.lookup import index_of
+from ..core.model import NO_ID, Model, Text
 from ..corpus import CorpusLike
 from ..engine import AS_PIECES, Engine, Pieces
 from ..engine.counting import CountOptions
@@ -21,9 +22,10 @@ from ..engine.training import count_corpus
 from .anatomy import TokenMerge, encodable, renumbered, token_merges, unreachable_ids
 from ..support.errors import whole_number
 
-# %% ../../nbs/08_research/04_pruning.ipynb #5db7bddf
-def _protected(model: Model, made_by: Mapping[int, TokenMerge], vocab_size: int) -> set[int]:
+# %% ../../nbs/08_research/04_pruning.ipynb #6014fd39
+def _protected(model: Model, made_by: Mapping[int, TokenMerge], vocab_size: int, keep: Iterable[int]) -> set[int]:
     waiting = [*model.byte_ids.tolist(), *(token.id for token in model.added), model.bos_id, model.eos_id, model.pad_id]
+    waiting += [*keep, *model.fallback_ids]
     protected: set[int] = set()
     while waiting:
         if (token_id := waiting.pop()) not in (None, NO_ID) and token_id not in protected:
@@ -31,17 +33,21 @@ def _protected(model: Model, made_by: Mapping[int, TokenMerge], vocab_size: int)
             waiting += made_by[token_id].parts if token_id in made_by else ()
     if not len(protected) <= whole_number(vocab_size, "vocab_size") <= model.vocab_size:
         raise ValueError(
-            f"vocab_size must be at least {len(protected):,}, for the bytes and added tokens, and at most the present "
+            f"vocab_size must be at least {len(protected):,}, for the tokens that must stay, and at most the present "
             f"{model.vocab_size:,}, not {vocab_size:,}" + (": to grow, use extend" * (vocab_size > model.vocab_size))
         )
     return protected
 
-# %% ../../nbs/08_research/04_pruning.ipynb #ae8591a7
+# %% ../../nbs/08_research/04_pruning.ipynb #1cee96b6
 def _shrink(
-    model: Model, vocab_size: int, worth_of: Callable[[Mapping[int, TokenMerge]], list[int]], inherit: bool
+    model: Model,
+    vocab_size: int,
+    worth_of: Callable[[Mapping[int, TokenMerge]], list[int]],
+    inherit: bool,
+    keep: Iterable[int] = (),
 ) -> tuple[Model, dict[int, int]]:
     made_by = token_merges(model)
-    protected = _protected(model, made_by, vocab_size)
+    protected = _protected(model, made_by, vocab_size, keep)
     worth = worth_of(made_by)
     useless = {*unreachable_ids(model), *np.flatnonzero(np.diff(model.token_offsets) == 0).tolist()}
     needed_by = Counter(part for merge in made_by.values() for part in merge.parts)
@@ -63,7 +69,7 @@ def _shrink(
     new_ids = {old: new for new, old in enumerate(sorted(kept))}
     return renumbered(model, list(new_ids)), new_ids
 
-# %% ../../nbs/08_research/04_pruning.ipynb #6e67ee5b
+# %% ../../nbs/08_research/04_pruning.ipynb #7e402232
 def _uses(engine: Engine, pieces: Pieces) -> list[int]:
     if not (pieces := encodable(pieces, engine.model)).data:
         raise ValueError("the corpus is empty, or holds only special tokens: give some text, or use truncate")
@@ -72,12 +78,32 @@ def _uses(engine: Engine, pieces: Pieces) -> list[int]:
     return [int(uses) for uses in np.bincount(ids, weights, engine.model.vocab_size).tolist()]
 
 
+def _kept_id(model: Model, token: int | Text) -> int:
+    token_id = index_of(model).id_of(token) if isinstance(token, Text) else whole_number(token, "an id in keep")
+    if token_id is None or token_id >= model.vocab_size:
+        raise ValueError(
+            f"{token!r} in keep is no token: give ids or spellings of single tokens, such as those that encode gives"
+        )
+    return token_id
+
+
 def prune(
-    engine: Engine, corpus: CorpusLike | PieceCounts, vocab_size: int, counting: CountOptions
+    engine: Engine,
+    corpus: CorpusLike | PieceCounts,
+    vocab_size: int,
+    counting: CountOptions,
+    keep: Iterable[int | Text] = (),
 ) -> tuple[Model, dict[int, int]]:
     """Remove the tokens that a corpus uses least. Return the model, and the new id of each old one that stays."""
+    if isinstance(keep, Text):
+        raise TypeError(f"keep is a list of ids or spellings: write [{keep!r}]")
+    kept = [_kept_id(engine.model, token) for token in keep]
     return _shrink(
-        engine.model, vocab_size, lambda _: _uses(engine, count_corpus(corpus, engine, counting)), inherit=True
+        engine.model,
+        vocab_size,
+        lambda _: _uses(engine, count_corpus(corpus, engine, counting)),
+        inherit=True,
+        keep=kept,
     )
 
 # %% ../../nbs/08_research/04_pruning.ipynb #19b3eaa5

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['train']
 
-# %% ../../nbs/08_research/03_superwords.ipynb #6529d9d0
+# %% ../../nbs/08_research/03_superwords.ipynb #d5344a24
 from dataclasses import replace
 from typing import cast
 
 from ..core.model import Model, as_bytes
+from ..core.normalizing import with_normal_form
 from ..core.pipeline import model_from_merges
-from ..core.splitting import split_steps
+from ..core.steps import split_steps
 from ..corpus import CorpusLike, documents, total_size
 from ..engine import Engine
 from ..engine.counting import CountOptions
@@ -21,7 +22,7 @@ from .anatomy import renumbered
 from .extending import continued, extend, with_room
 from ..support.errors import warn, whole_number
 
-# %% ../../nbs/08_research/03_superwords.ipynb #eabf790e
+# %% ../../nbs/08_research/03_superwords.ipynb #0c406758
 def _rereadable(corpus: CorpusLike | PieceCounts) -> CorpusLike:
     if counts_in(corpus) is not None:
         raise ValueError("superwords need the text, as counts do not say which word follows which: give the corpus")
@@ -46,7 +47,9 @@ def train(
     counting: CountOptions,
 ) -> Model:
     """Train with `split` until the bytes and merges are `superword_after` ids, and then across words."""
-    untrained = with_room(model_from_merges([], split_steps(plan.split)), plan, vocab_size)
+    untrained = with_room(
+        with_normal_form(model_from_merges([], split_steps(plan.split)), plan.normalize), plan, vocab_size
+    )
     special_ids = [token.id for token in untrained.added]
     if not 256 <= whole_number(superword_after, "superword_after") < vocab_size - len(special_ids):
         raise ValueError(

@@ -31,13 +31,15 @@ static inline void write_u32(uint8_t *p, size_t value) {
     for (int i = 0; i < 4; i++) p[i] = (uint8_t)(value >> 8 * i);
 }
 
-/* Give a file the right magic number, version and checksum. */
-static inline void seal(uint8_t *file, size_t size) {
+#define HEADER_SIZE (SIZES_AT + 4 * SECTION_COUNT) /* of the latest version */
+
+/* Give a file the right magic number and checksum. */
+static inline void seal(uint8_t *file, size_t size, uint32_t version) {
     memcpy(file,
            "\x89"
            "BPE\r\n\x1a\n",
            8);
-    write_u32(file + 8, FORMAT_VERSION);
+    write_u32(file + 8, version);
     write_u32(file + 12, checksum(file + 16, size - 16));
 }
 
@@ -82,18 +84,23 @@ static inline void check_decoding(const bpe_tokenizer *t, id_list ids, span text
 static inline bool is_lossless(const bpe_tokenizer *t) {
     for (uint32_t i = 0; i < t->model.added_count; i++)
         if (word_at(&t->model, ADDED, 2 * i + 1) & (LSTRIP | RSTRIP)) return false;
-    return !t->lacks_bytes && !(t->model.switches & PREFIX_SPACE);
+    for (uint32_t i = 0; i < t->model.added_count; i++)
+        if (word_at(&t->model, ADDED, 2 * i + 1) & MARKED) return false;
+    return !t->lacks_bytes && !(t->model.switches & ~(unsigned)WHOLE_PIECES);
 }
 
 /* Vocabularies hide most wrong cuts, so the two splitters are also compared directly. */
 static inline void check_splitters(const bpe_tokenizer *t, span text) {
     size_t ends[BATCH_ROOM];
-    for (size_t start = 0; start < text.length;)
-        for (size_t i = 0, count = split_batch(t->splitter.rule, has_avx2(), text, start, ends); i < count;
+    for (size_t start = 0; !t->splitter.tables && start < text.length;)
+        for (size_t i = 0, count = split_batch(t->splitter.rule, has_vectors(), text, start, ends); i < count;
              start = ends[i++])
             CHECK(text.data + ends[i] ==
                   piece_end(text.data + start, text.data + text.length, t->splitter.rule));
 }
+
+/* A fuzzed table may call a cut safe that is not. It must still do no harm to memory. */
+static bool tables_are_true = true;
 
 static inline void check_cut(bpe_encoder *e, span text, unsigned flags, id_list whole) {
     size_t cut = find_cut(e->tokenizer, text, text.length / 2, text.length, false);
@@ -101,8 +108,9 @@ static inline void check_cut(bpe_encoder *e, span text, unsigned flags, id_list 
     e->flags = flags;
     e->out.count = 0;
     CHECK(encode_text(e, (span){text.data, cut}, NULL) == BPE_OK);
+    e->flags |= CONTINUES;
     CHECK(encode_text(e, (span){text.data + cut, text.length - cut}, NULL) == BPE_OK);
-    CHECK(same_ids(e->out, whole));
+    CHECK(same_ids(e->out, whole) || !tables_are_true);
 }
 
 static inline bpe_status encode_with_dropout(bpe_encoder *e, span text) {
@@ -159,7 +167,7 @@ static inline void check_text(bpe_tokenizer *t, span given) {
         free(fast.items);
     }
     CHECK(encode_with_dropout(e, text) == BPE_OK);
-    check_decoding(t, e->out, text, !t->lacks_bytes);
+    check_decoding(t, e->out, text, !t->lacks_bytes && t->model.fallback_id == BPE_NO_ID);
     bpe_encoder_free(e);
     free((void *)text.data);
 }

@@ -4,7 +4,7 @@ import random
 import subprocess
 from pathlib import Path
 
-from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
+from generators import ADDED, NAMED_SPLITS, later_models, odd_model, random_text, trained_model
 
 from bpe_nbdev import Tokenizer
 
@@ -18,8 +18,9 @@ def run(*command, **options):
 
 
 def saved_tokenizers(folder):
-    """A trained and an odd vocabulary for each split, by their files."""
+    """A trained and an odd vocabulary for each split, and those that need version 2, by their files."""
     models = [make(seed, split) for seed, split in enumerate(NAMED_SPLITS) for make in (trained_model, odd_model)]
+    models += later_models(0).values()
     tokenizers = {folder / f"{number}.bpe": Tokenizer(model) for number, model in enumerate(models)}
     for path, tok in tokenizers.items():
         tok.save(path)

@@ -13,7 +13,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 sys.path.insert(0, str(HERE.parent))
 
-from generators import NAMED_SPLITS, odd_model, random_text, trained_model  # noqa: E402
+from generators import NAMED_SPLITS, later_models, odd_model, random_text, trained_model  # noqa: E402
 
 from bpe_nbdev.core.native_file import pack  # noqa: E402
 
@@ -23,6 +23,7 @@ SHORT_PASS = 1500  # runs
 def load_seeds():
     for seed, split in enumerate(NAMED_SPLITS):
         yield from map(pack, [trained_model(seed, split), odd_model(seed, split), odd_model(seed + 100, split)])
+    yield from (pack(model, for_c=True) for model in later_models(0).values())
 
 
 def text_seeds():
@@ -30,7 +31,7 @@ def text_seeds():
     for split in list(range(len(NAMED_SPLITS))) * 8:
         text = random_text(rng, 80, ["<s>", "<s> a", "a<"]) + b"ab"
         merges = bytes(rng.choice([rng.choice(text), rng.randrange(208, 224)]) for _ in range(60))
-        yield bytes([rng.randrange(8), split, 0, 30]) + merges + rng.randbytes(8) + text
+        yield bytes([rng.randrange(rng.choice([8, 256])), split, 0, 30]) + merges + rng.randbytes(8) + text
 
 
 def fuzz_c(target, seeds, seconds):

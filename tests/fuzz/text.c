@@ -93,7 +93,8 @@ static bpe_tokenizer *take_tokenizer(span *input) {
     static uint8_t file[HEADER_SIZE + sizeof d.bytes];
     memset(d.sizes, 0, sizeof d.sizes);
     d.token_count = 0;
-    write_u32(file + 16, take(input) & (PREFIX_SPACE | WHOLE_PIECES));
+    uint32_t switches = take(input);
+    write_u32(file + 16, switches & PREFIX_ALWAYS ? switches & ~(uint32_t)PREFIX_FIRST : switches);
     memset(file + 20, 255, 12); /* no BOS, EOS or padding */
     draft_vocabulary(&d, input);
     size_t size = HEADER_SIZE;
@@ -101,7 +102,7 @@ static bpe_tokenizer *take_tokenizer(span *input) {
         write_u32(file + 32 + 4 * i, d.sizes[i]);
         memcpy(file + size, d.bytes[i], d.sizes[i]);
     }
-    seal(file, size);
+    seal(file, size, FORMAT_VERSION);
     bpe_tokenizer *t;
     CHECK(bpe_load_memory(file, size, &t) == BPE_OK);
     return t;

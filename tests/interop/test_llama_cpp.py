@@ -7,9 +7,9 @@ from dataclasses import replace
 import gguf
 import numpy as np
 import pytest
-from conftest import ROOT
 from export_table import TEXTS, trained_row
 from generators import ADDED, odd_model
+from pages import prose
 
 from bpe_nbdev import Tokenizer, crosscheck
 from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken
@@ -24,7 +24,7 @@ def checked(tok, texts, **options):
 
 @pytest.mark.parametrize("split", SPLIT_NAMES)
 def test_the_manuals_table_is_what_running_it_gives(split):
-    assert trained_row(split) in (ROOT / "nbs/manual/formats.ipynb").read_text("utf-8")
+    assert trained_row(split) in prose("manual/formats")
 
 
 def test_gpt2_is_split_rightly(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 from conftest import ROOT
 from export_table import TEXTS, row
 from generators import random_unicode, valid_texts
+from pages import prose
 from transformers import AutoTokenizer
 from transformers.models.auto import tokenization_auto
 
@@ -23,7 +24,7 @@ from agreement import MODELS, RANK_FILES, hub_pair, rank_pair  # noqa: E402
 
 GPT2, ROBERTA, SMOLLM = MODELS
 SAMPLE = [inspect.getsource(textwrap), *valid_texts(0, 200, ["<|endoftext|>", " <mask>"]), *random_unicode(0, 1500)]
-MANUAL = (ROOT / "nbs/manual/formats.ipynb").read_text("utf-8")
+MANUAL = prose("manual/formats")
 pretrained = cache(Tokenizer.from_pretrained)
 
 

@@ -9,7 +9,7 @@ import torch
 from pages import code, fences, run_shell
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bpe_nbdev import Tokenizer, evaluate
+from bpe_nbdev import Tokenizer, compare, evaluate
 
 RECIPE = "recipes/adapt_gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -95,3 +95,11 @@ def test_superwords_give_the_same_ids(tmp_path):
     loaded = exported(tok, tmp_path)
     for text in *list(topics.values())[15:30], "of the 1234567 in the<|endoftext|>\n\n  ٣½ 😀":
         assert loaded.encode(text) == tok.encode(text, allowed_special="all")
+
+
+def test_the_recipe_prunes_gpt2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code("recipes/pruning"), page := {})
+    assert page["after"] < 1.1 * page["before"] and page["model"].config.eos_token_id == 9999
+    tokenizers = {"ours": page["new"], "theirs": AutoTokenizer.from_pretrained("pruned")}
+    assert len({row["tokens"] for row in compare(tokenizers, {"a": ENGLISH[0] + "<|endoftext|>"}).rows()}) == 1

@@ -1,0 +1,338 @@
+"""Files as people keep them: each is read rightly, or draws a message whose advice works."""
+
+import ast
+import csv
+import gzip
+import inspect
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import threading
+import warnings
+import zipfile
+from pathlib import Path
+
+import pyarrow
+import pyarrow.feather
+import pyarrow.parquet
+import pytest
+import typer
+from conftest import ROOT
+
+import bpe_nbdev
+from bpe_nbdev import Corpus, TokenDataset, Tokenizer, write_shards
+from bpe_nbdev.cli import app, main
+from bpe_nbdev.formats.gguf_layout import I32, STRING, U32, Value, pack_keys, read_keys
+
+TOK = Tokenizer.from_merges([(97, 98)], split="gpt2", special_tokens=["<|endoftext|>"])
+LINES = b'{"text": "one", "content": "1"}\n{"text": "two", "content": "2"}\n'
+TABLE = pyarrow.table({"text": ["one", "two"], "tags": [["a", "b"], []], "data": [{"text": "x"}, {"text": "y"}]})
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(name, data):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return name
+
+
+AMBIGUOUS = {  # a file, the options that fail, the advice, the options that work, and the documents
+    "other name": ("0.part", LINES, {"field": "content"}, "file_format=", {"file_format": "jsonl"}, ["1", "2"]),
+    "no name": ("xaa", LINES, {}, "file_format=", {"file_format": "jsonl"}, ["one", "two"]),
+    "pandas": (
+        "a.csv",
+        ",type,body\n0,text,a\n1,image,b\n",
+        {},
+        r"no field 'text'.*'body'",
+        {"field": "body"},
+        ["a", "b"],
+    ),
+    "quotes": (
+        "a.tsv",
+        'id\ttext\n1\t"a\n2\tb\n3\tc"\n',
+        {},
+        "unquoted-tsv",
+        {"file_format": "unquoted-tsv"},
+        ['"a', "b", 'c"'],
+    ),
+    "appended": (
+        "a.csv",
+        "text\na\ntext\nb\n",
+        {},
+        "header again",
+        {"column_names": ["text"], "skip_lines": 1},
+        ["a", "text", "b"],
+    ),
+    "no header": ("a.csv", "1;a\n2;b\n", {}, "column_names=", {"column_names": ["id", "text"]}, ["a", "b"]),
+    "title": ("a.csv", "Report,2024\nid,text\n1,a\n", {}, "skip_lines=", {"skip_lines": 1}, ["a"]),
+    "wrapped": (
+        "a.json",
+        '{"data": [{"text": "a"}, {"text": "b"}]}',
+        {},
+        "field=",
+        {"field": "data.*.text"},
+        ["a", "b"],
+    ),
+    "list": ("a.jsonl", '{"text": ["a", "b"]}', {}, r'"text\.\*"', {"field": "text.*"}, ["a", "b"]),
+    "nested": ("a.jsonl", '{"data": {"text": "a"}}', {}, "field=", {"field": "data.text"}, ["a"]),
+    "separator": ("a.jsonl", LINES, {"separator": "--"}, "does not apply", {"separator": None}, ["one", "two"]),
+}
+
+
+@pytest.mark.parametrize("case", AMBIGUOUS)
+def test_an_ambiguous_file_names_the_option_that_settles_it(case):
+    name, data, options, advice, remedy, documents = AMBIGUOUS[case]
+    with pytest.raises(ValueError, match=advice):
+        list(Corpus(saved(name, data), **options))
+    assert list(Corpus(name, **options | remedy)) == documents
+
+
+def test_other_names_joined_tables_and_no_global_change():
+    limit = csv.field_size_limit()
+    assert list(Corpus([saved("a.jsonl.gzip", gzip.compress(LINES)), saved("a.jl", LINES)], field="content")) == [
+        *"1212"
+    ]
+    assert list(Corpus(saved("a.csv", "\ufefftext\na\n\ufefftext\n" + "b" * 200_000))) == ["a", "b" * 200_000]
+    assert list(Corpus(saved("b.csv", "\ufeffid,text\n1,a\n" * 2))) == ["a", "a"]
+    assert csv.field_size_limit() == limit < 200_000
+
+
+def test_a_utf8_file_among_others_is_named():
+    saved("mixed/new.txt", "café"), saved("mixed/old.txt", "café".encode("cp1252"))
+    with pytest.warns(UserWarning, match="new.txt is valid UTF-8") as said:
+        list(Corpus("mixed", encoding="cp1252"))
+    assert len(said) == 1
+
+
+def test_dataset_folders():
+    for name in "README.md", "_SUCCESS", "_metadata", "state.json", "dataset_info.json", ".gitattributes":
+        saved(f"hub/{name}", "{}")
+    pyarrow.parquet.write_table(TABLE, "hub/a.parquet.gzip", compression="gzip")
+    pyarrow.feather.write_feather(TABLE, "hub/b.feather")
+    with pyarrow.ipc.new_stream("hub/c.arrow", TABLE.schema) as stream:
+        stream.write_table(TABLE)
+    for field, documents in ("text", ["one", "two"]), ("tags.*", ["a", "b"]), ("data.text", ["x", "y"]):
+        assert list(Corpus("hub", field=field)) == documents * 3
+    for name in "hub/d.parquet", "e.txt":
+        with pytest.raises(ValueError, match="git lfs pull"):
+            list(Corpus(saved(name, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_reads_as_its_folder_and_damage_is_never_silent(kind):
+    files = {"a.csv": "text\nrow", "b/c.jsonl.gz": gzip.compress(LINES), "b/d.txt": "é\r\n" * 900, "__MACOSX/x": "\0"}
+    for name, data in files.items():
+        saved(f"folder/{name}", data)
+    archive, expected = shutil.make_archive("all", kind, "folder"), list(Corpus("folder"))
+    assert list(Corpus(archive)) == expected == [text for part in Corpus(archive).parts(10) for text in part]
+    assert list(Corpus(archive, glob="*.csv")) == ["row"]
+    whole = Path(archive).read_bytes()
+    for size in range(0, len(whole), max(len(whole) // 40, 1)):
+        Path(archive).write_bytes(whole[:size])
+        try:
+            assert list(Corpus(archive)) == expected
+        except ValueError as error:
+            assert "all." in str(error)
+
+
+def test_members_names_stay_text_and_nothing_is_unpacked():
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("../\x1b[2J.txt", b"\xff")
+    with tarfile.open("a.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("/empty"), io.BytesIO())
+    with pytest.raises(ValueError, match=r"\\x1b"):
+        list(Corpus(["a.tar", "a.zip"]))
+    assert sorted(os.listdir()) == ["a.tar", "a.zip"] and "\x1b" not in repr(Corpus(saved("\x1b.txt", "a")))
+
+
+def test_broken_links():
+    saved("folder/a.txt", "a")
+    os.symlink("nowhere", "folder/dangling"), os.symlink("loop", "folder/loop")
+    assert list(Corpus("folder", glob="*.txt")) == ["a"]
+    with pytest.warns(UserWarning, match="broken links: 2"):
+        assert write_shards(TOK, Corpus("folder", errors="skip"), "out")["documents"] == 1
+
+
+def test_a_second_thread_is_refused():
+    inside, done = threading.Event(), threading.Event()
+
+    def slow():
+        inside.set()
+        done.wait(30)
+        yield "ab"
+
+    (first := threading.Thread(target=write_shards, args=(TOK, slow(), "out"))).start()
+    inside.wait(30)
+    with pytest.raises(ValueError, match="another process or thread"):
+        write_shards(TOK, ["other"], "out")
+    done.set(), first.join()
+    assert TokenDataset("out", 1, verify=True)[0][0] == [256]
+
+
+@pytest.mark.parametrize("victim", ["a.txt", "b.txt"])
+def test_a_source_that_shrinks_or_a_shard_that_changes_is_an_error(victim, monkeypatch):
+    text, note = b"some words\n" * 600_000, bpe_nbdev.data.checkpoints.Progress.note
+    corpus, options = (
+        Corpus([saved("a.txt", text), saved("b.txt", text)], documents="line"),
+        {"shard_tokens": 500_000, "threads": 1},
+    )
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match=f"{victim} has changed"):
+        patch.setattr(
+            bpe_nbdev.data.checkpoints.Progress, "note", lambda *a: (os.truncate(victim, 5_000_005), note(*a))
+        )
+        write_shards(TOK, corpus, "out", **options)
+    saved(victim, text)
+    good = Path("out/train_000000.bin").read_bytes()
+    saved("out/train_000000.bin", bytes(len(good)))
+    with pytest.raises(ValueError, match="train_000000.bin has changed"):
+        write_shards(TOK, corpus, "out", **options)
+    saved("out/train_000000.bin", good)
+    assert write_shards(TOK, corpus, "out", **options) == write_shards(TOK, corpus, "whole", **options)
+
+
+def test_our_own_output_is_left_out():
+    saved("data/a.txt", "abab")
+    first = write_shards(TOK, [Path("data")], "data/out")
+    for paths in [Path("data")], sorted(Path("data").iterdir()), sorted(Path("data").rglob("*.*")):
+        assert write_shards(TOK, paths, "data/out") == first
+    assert Tokenizer.train(Path("data"), 257).merges == [(97, 98)]
+
+
+def test_layouts_that_their_consumer_would_misread():
+    wide = TOK.with_special_tokens({"<x>": 70_000})
+    for tok, options, message in (wide, {}, "nanoGPT reads 16"), (TOK, {"format": "llmc"}, "shorter than a batch"):
+        with pytest.warns(UserWarning, match=message):
+            write_shards(tok, ["ab"], message, **options)
+    write_shards(TOK, ["ab"], "out", dtype="uint32")
+    assert Path("out/train_000000.bin").stat().st_size == 8 and TokenDataset("out", 1)[0][1] == [257]
+    with pytest.warns(UserWarning, match="make no row"):
+        TokenDataset("out", 9)
+
+
+def test_a_missing_byte_is_placed_and_can_be_dropped():
+    tok = Tokenizer(bpe_nbdev.core.model.build_model([b"a", b"b"], [])).with_special_tokens(["<|endoftext|>"])
+    corpus = Corpus(saved("a.txt", "ab\na\x04b"), documents="line")
+    with pytest.raises(ValueError, match="a.txt, document 2: .*drop_missing"):
+        write_shards(tok, corpus, "out")
+    assert write_shards(tok, corpus, "out", drop_missing=True)["tokens"] == 6
+    assert (
+        tok.spans("a\x04b", drop_missing=True) == [(0, 1), (2, 3)] and tok.show("a\x04b", drop_missing=True).total == 2
+    )
+
+
+def test_gguf_keeps_its_end_of_turn_and_its_unused_ids():
+    with pytest.warns(UserWarning, match="with no BOS token"):
+        TOK.export("a.gguf", "gguf")
+    keys = read_keys(Path("a.gguf"))
+    tokens, types = (keys[f"tokenizer.ggml.{name}"].data for name in ("tokens", "token_type"))
+    changes = {
+        "tokens": Value(STRING, tokens + [f"[PAD{n}]" for n in range(40)]),
+        "token_type": Value(I32, types + [5] * 40),
+        "eot_token_id": Value(U32, 257),
+    }
+    saved("a.gguf", pack_keys(keys | {f"tokenizer.ggml.{name}": value for name, value in changes.items()}))
+    tok = Tokenizer.load("a.gguf").with_special_tokens(bos_token="<|endoftext|>")
+    tok.export("b.gguf", "gguf")
+    assert tok.vocab_size == 298 and read_keys(Path("b.gguf"))["tokenizer.ggml.eot_token_id"].data == 257
+
+
+def test_settings_beside_a_vocabulary_are_followed_or_reported():
+    tok = Tokenizer.train(inspect.getsource(csv), 600, split="gpt2", special_tokens=["<a>", "<b>"])
+    tok.export("hf", "hf")
+    saved("hf/config.json", '{"eos_token_id": [599, 598], "bos_token_id": 598}')
+    saved("hf/tokenizer_config.json", '{"add_bos_token": true}')
+    Tokenizer.load("hf").export("a.gguf", "gguf")
+    keys = read_keys(Path("a.gguf"))
+    assert (keys["tokenizer.ggml.eos_token_id"].data, keys["tokenizer.ggml.add_bos_token"].data) == (599, True)
+    model = json.loads(Path("hf/tokenizer.json").read_bytes())["model"]
+    saved("old/vocab.json", json.dumps(model["vocab"]))
+    saved("old/merges.txt", "\n".join(m if isinstance(m, str) else " ".join(m) for m in model["merges"][:100]))
+    with pytest.warns(UserWarning, match="merge"):
+        Tokenizer.load("old")
+    TOK.save("hf/tokenizer.bpe")
+    with pytest.raises((ValueError, UserWarning), match="tokenizer.json"), warnings.catch_warnings(action="error"):
+        Tokenizer.load("hf")
+
+
+def test_slips_get_a_hint(capsys):
+    with pytest.raises(FileNotFoundError, match="from_pretrained"):
+        Tokenizer.load("gpt2")
+    with pytest.warns(UserWarning, match="taken as the text itself"):
+        Tokenizer.train("data/corpsu.txt", 257)
+    with pytest.raises(ValueError, match="remove it"):
+        TOK.encode("a\ud83d")
+    assert main(["train", saved("a.txt", "猫猫"), "--vocab-size", "258", "--sample-bytes", "1GB", "-o", "a.bpe"]) == 0
+    command = [sys.executable, "-m", "bpe_nbdev", "show", "a.bpe", "猫"]
+    assert b"\\u732b" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+
+
+def test_a_clone_that_hides_the_package_says_so():
+    shutil.copytree(ROOT / "bpe_nbdev", "bpe_nbdev", ignore=shutil.ignore_patterns("_engine*"))
+    done = subprocess.run([sys.executable, "-S", "-c", "import bpe_nbdev"], capture_output=True, text=True)
+    assert "hides any installed copy" in done.stderr
+
+
+def test_every_option_that_a_message_names_exists():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for parameter in command.params for flag in parameter.opts} | {"--help"}
+    public = [getattr(bpe_nbdev, name) for name in bpe_nbdev.__all__]
+    public += [
+        member
+        for owner in public
+        if inspect.isclass(owner)
+        for _, member in inspect.getmembers(owner, inspect.isroutine)
+    ]
+    public = [call for call in public if getattr(call, "__module__", None) and call.__module__.startswith("bpe_nbdev")]
+    options, named = {name for call in public if callable(call) for name in inspect.signature(call).parameters}, set()
+    for path in (ROOT / "bpe_nbdev").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Raise) or (
+                isinstance(node, ast.Call) and ast.unparse(node.func) in ("warn", "reading.trouble")
+            ):
+                text = " ".join(
+                    part.value
+                    for part in ast.walk(node)
+                    if isinstance(part, ast.Constant) and isinstance(part.value, str)
+                )
+                named |= set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)|\b[a-z]\w+(?==[ \"T])", text))
+    assert len(named) > 30 and named - flags - options == set()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "shard a.bpe a.txt -o out",
+        "tokens a.bpe a.txt",
+        "encode a.bpe a.txt",
+        "show a.bpe a-b",
+        "chunks a.bpe a.txt --max-tokens 5",
+        "audit a.bpe a.txt",
+        "compare a.bpe a.txt",
+    ],
+)
+def test_following_a_commands_advice_works(command, capsys):
+    Tokenizer(bpe_nbdev.core.model.build_model([b"a", b"b"], [])).with_special_tokens(["<|endoftext|>"]).save("a.bpe")
+    saved("a.txt", "a-b")
+    assert main(command.split()) == 1
+    assert main([*command.split(), re.search(r"--[a-z-]+", capsys.readouterr().err)[0]]) == 0
+
+
+def test_commands_for_records_and_shards(capsys):
+    TOK.with_special_tokens(["<end>"]).save("a.bpe")
+    assert main(["encode", "a.bpe", saved("a.jsonl", LINES), "--field", "content", "--eos"]) == 0
+    assert capsys.readouterr().out == "49 257\n50 257\n"
+    assert (
+        main(["shard", "a.bpe", "a.jsonl", "--eos-token", "<end>", "-o", "out"])
+        == main(["peek", "out", "--start", "3"])
+        == 0
+    )
+    assert "[258, 116, 119, 111, 258]" in capsys.readouterr().out

@@ -1,0 +1,119 @@
+"""SentencePiece-style BPE, against the sentencepiece package."""
+
+import io
+import pickle
+import random
+from pydoc_data.topics import topics
+
+import pytest
+import sentencepiece
+from generators import UNSTABLE, valid_texts
+
+from bpe_nbdev import Tokenizer, crosscheck, evaluate
+from bpe_nbdev.research.anatomy import unreachable_ids
+
+PROSE = topics["compound"].splitlines() + ["café 中文 été 中"] * 20
+TEXTS = [*valid_texts(0, 150, UNSTABLE), *PROSE[:100]]
+RUSSIAN = ["Функция возвращает новый список, и не изменяет старый список. 日本語 the list"] * 9
+LIKE_LLAMA = {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+
+
+def trained(folder, **options):
+    file = io.BytesIO()
+    settings = {"model_type": "bpe", "vocab_size": 600, "minloglevel": 2, "num_threads": 1} | LIKE_LLAMA | options
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(PROSE), model_writer=file, **settings)
+    (folder / "small.model").write_bytes(file.getvalue())
+    return folder / "small.model"
+
+
+@pytest.fixture(scope="module")
+def tok(tmp_path_factory):
+    return Tokenizer.load(trained(tmp_path_factory.mktemp("model")))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"add_dummy_prefix": False},
+        {"split_digits": True, "allow_whitespace_only_pieces": True},
+        {"split_by_whitespace": False, "split_by_unicode_script": False},
+        {"user_defined_symbols": ["ab", "▁the", "\n"], "control_symbols": ["[INST]"]},
+        {"bos_id": -1, "pad_id": 1, "character_coverage": 0.99},
+    ],
+    ids=str,
+)
+def test_small_models_agree(tmp_path, options):
+    path = trained(tmp_path, **options)
+    tok, theirs = Tokenizer.load(path), sentencepiece.SentencePieceProcessor(str(path))
+    assert tok.encode_batch(TEXTS).tolist() == theirs.encode(TEXTS)
+    assert tok.decode_batch(theirs.encode(TEXTS)) == theirs.decode(theirs.encode(TEXTS))
+    assert tok.encode(b"a\xff\xe4\xb8b") == theirs.encode(b"a\xff\xe4\xb8b")
+    assert crosscheck(tok, TEXTS, ["sentencepiece"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model_type": "unigram", "hard_vocab_limit": False},
+        {"byte_fallback": False},
+        {"normalization_rule_name": "nmt_nfkc"},
+        {"remove_extra_whitespaces": True},
+        {"treat_whitespace_as_suffix": True},
+    ],
+    ids=str,
+)
+def test_other_options_are_refused_by_name(tmp_path, options):
+    with pytest.raises(ValueError, match=next(iter(options)).replace("model_type", "Unigram")):
+        Tokenizer.load(trained(tmp_path, **options))
+
+
+def test_a_damaged_file_loads_or_is_a_value_error(tmp_path):
+    data, rng, refused = trained(tmp_path).read_bytes(), random.Random(0), 0
+    for _ in range(100):
+        place = rng.randrange(len(data))
+        (tmp_path / "bad.model").write_bytes(data[:place] + rng.choice([b"", rng.randbytes(1) + data[place + 1 :]]))
+        try:
+            Tokenizer.load(tmp_path / "bad.model")
+        except ValueError:
+            refused += 1
+    assert refused > 50
+
+
+def test_streaming_spans_and_pictures(tok):
+    text = "été 猫 x"
+    ids, stream = tok.encode(text), tok.stream_decoder()
+    assert "".join(map(stream.step, ids)) == text == tok.decode(ids)
+    assert "".join(text[start:end] for start, end in dict.fromkeys(tok.spans(text, "char"))) == text
+    assert tok.explain(text).ids == [token.id for token in tok.show(text).tokens] == ids
+    assert pickle.loads(pickle.dumps(tok)) == tok
+    assert evaluate(tok, text).tokens == len(ids)
+    assert tok.decode(tok.encode(text, dropout=1.0)) == text
+    assert tok.token_id("▁the") == tok.token_id(" the") == tok.encode("the")[0]
+    assert tok.token_id("a") == tok.encode("猫a")[-1]
+
+
+@pytest.mark.parametrize("scripts", [None, ["Cyrillic"]], ids=str)
+def test_extending_keeps_old_ids_and_exports(tok, scripts):
+    new = tok.extend(RUSSIAN, tok.vocab_size + 40, scripts=scripts)
+    assert new.vocab[: tok.vocab_size] == tok.vocab and new.vocab_size == tok.vocab_size + 40
+    assert new.count(RUSSIAN[0]) < tok.count(RUSSIAN[0]) / 2
+    assert (new.token_id("日") is None) == bool(scripts)
+    assert unreachable_ids(new.model) == unreachable_ids(tok.model)
+    for token_id, old_ids in new.new_token_spellings(tok).items():
+        assert b"".join(map(tok.token_bytes, old_ids)) == new.token_bytes(token_id)
+    assert crosscheck(new, TEXTS + RUSSIAN, ["c", "hf", "sentencepiece"])
+
+
+def test_pruning_and_truncating(tok):
+    for smaller, new_ids in tok.prune(PROSE[:50], 420), tok.truncate(420):
+        assert smaller.vocab == [tok.vocab[old] for old in new_ids]
+        assert smaller.decode_batch(smaller.encode_batch(TEXTS)) == tok.decode_batch(tok.encode_batch(TEXTS))
+        assert crosscheck(smaller, TEXTS, ["hf"])
+
+
+def test_llama2c_file_is_the_published_one(shared_data, tmp_path):
+    tok = Tokenizer.load(shared_data / "llama2c/tokenizer.model")
+    tok.export(tmp_path / "tokenizer.bin", "llama2c")
+    assert (tmp_path / "tokenizer.bin").read_bytes() == (shared_data / "llama2c/tokenizer.bin").read_bytes()
+    assert Tokenizer.load(tmp_path / "tokenizer.bin").encode(PROSE[2]) == tok.encode(PROSE[2])

@@ -7,7 +7,7 @@ C_FILES = $(filter-out %_table.c,$(wildcard bpe_nbdev/csrc/* tests/*/*.[ch] benc
 VOCABULARIES := .cache/vocabularies/ready
 HEAVY := tensorflow==% transformers==%
 
-.PHONY: demo test suite lint on-python lowest docs bench interop sanitize portability fuzz export engine
+.PHONY: demo test suite lint on-python lowest docs site pages wheel free-threaded bench interop sanitize compilers portability fuzz export engine
 
 test: lint suite
 
@@ -46,23 +46,52 @@ sanitize: engine
 	$(IN_DEV) pytest -q --tb=short tests/c/sanitize.py
 
 # The export on gcc, clang, C++ and aarch64, and sizes near 32 bits. .ci/run lists the Debian packages.
-portability: engine
+compilers: engine
 	$(IN_DEV) pytest -q --tb=short tests/c/portability.py tests/c/huge.py
+
+# The same, and then builds for Windows, macOS and WebAssembly. Needs Wine, Node and micromamba.
+portability: compilers $(DEV)/zig
+	[ -d .venvs/windows ] || micromamba create -y -q -p "$(CURDIR)/.venvs/windows" --platform win-64 -c conda-forge python=3.12
+	$(IN_DEV) pytest -q --tb=short tests/c/other_systems.py
 
 # Each of TARGETS (load, text, readers) for DURATION seconds. 0 is a short pass from a fixed seed.
 DURATION ?= 600
 fuzz: engine
 	$(IN_DEV) python tests/fuzz/run.py $(DURATION) $(TARGETS)
 
-docs: $(DEV)/ready
+docs: $(DEV)/zig
 	$(IN_DEV) python tools/docs.py
+
+# The rendered site in a browser. Needs chromium on the PATH.
+site: docs engine
+	$(IN_DEV) pytest -q --tb=short tests/site/in_chromium.py
+
+# Each page runs as a reader would copy it, and its stored outputs are current.
+pages: engine
+	$(IN_DEV) python tools/check_pages.py
+
+# The Linux wheel, in dist/, audited and then tried with no compiler on the PATH.
+wheel: $(DEV)/ready
+	$(DEV)/bin/pip install -q auditwheel patchelf
+	rm -rf build/wheel dist
+	$(IN_DEV) python -m build --outdir build/wheel
+	$(IN_DEV) auditwheel repair --wheel-dir dist build/wheel/*.whl
+	WHEEL="$$(ls $(CURDIR)/dist/*.whl)" $(IN_DEV) pytest -q tests/test_install.py -k no_compiler
+
+# The tests of threads and twins with no GIL. That Python comes from conda-forge.
+FREE := .venvs/free-threaded
+free-threaded:
+	[ -d $(FREE) ] || micromamba create -y -q -p "$(CURDIR)/$(FREE)" -c conda-forge python-freethreading=3.14 pip
+	$(FREE)/bin/python -m pip install -q -e . pytest
+	$(FREE)/bin/python -m pytest -q tests/test_any_system.py tests/test_sharing.py tests/test_twins.py
 
 # The main job on real text. CORPUS=path chooses the text.
 demo: .venvs/demo/ready
 	.venvs/demo/bin/python tools/demo.py $(CORPUS)
 
 # ROWS="train-split decode" runs only those. The text is built from Debian packages: run `apt-get update` first.
-bench: .venvs/bench/ready $(VOCABULARIES)
+bench: .venvs/bench/ready .venvs/interop/ready $(VOCABULARIES)
+	.venvs/interop/bin/pip install -q trl==1.20.0 semchunk semantic-text-splitter chonkie
 	.venvs/bench/bin/python setup.py -q build_ext --inplace
 	.venvs/bench/bin/python benchmarks/run.py $(ROWS)
 
@@ -86,6 +115,10 @@ engine: $(DEV)/ready
 $(DEV)/ready: settings.ini setup.py
 	$(PYTHON) -m venv $(DEV)
 	$(DEV)/bin/pip install -q -e ".[dev]" $(filter-out $(HEAVY),$(PINS))
+	touch $@
+
+$(DEV)/zig: $(DEV)/ready
+	$(DEV)/bin/pip install -q ziglang playwright
 	touch $@
 
 # Apart from the rest, because transformers asks for a later huggingface_hub than we do.

@@ -2,15 +2,19 @@
 format:
   html:
     theme:
-      light: cosmo
-      dark: darkly
+      light: [cosmo, theme.scss]
+      dark: [darkly, theme.scss]
+    respect-user-color-scheme: true
     css: styles.css
     toc: true
     code-copy: true
     code-overflow: scroll
     html-math-method: mathml
     grid:
-      body-width: 1000px
+      body-width: 1100px
+      sidebar-width: 230px
+      margin-width: 190px
+      gutter-width: 1rem
 
 website:
   title: bpe_nbdev
@@ -90,6 +94,7 @@ website:
               - 02_csrc/27_binding_encoding.ipynb
               - 02_csrc/28_binding_decoding.ipynb
               - 02_csrc/29_binding_training.ipynb
+              - 02_csrc/30_web.ipynb
       - section: The tokenizer
         contents:
           - 03_tokenizer/01_tokenizer.ipynb
@@ -138,11 +143,12 @@ website:
           - 06_recipes/04_fine_tuning.ipynb
           - 06_recipes/05_chunking.ipynb
           - 06_recipes/06_c_program.ipynb
-          - 06_recipes/07_moving.ipynb
-          - 06_recipes/08_adapt_gpt2.ipynb
-          - 06_recipes/09_adapt_mistral.ipynb
-          - 06_recipes/10_pruning.ipynb
-          - 06_recipes/11_cluster.ipynb
+          - 06_recipes/07_web_page.ipynb
+          - 06_recipes/08_moving.ipynb
+          - 06_recipes/09_adapt_gpt2.ipynb
+          - 06_recipes/10_adapt_mistral.ipynb
+          - 06_recipes/11_pruning.ipynb
+          - 06_recipes/12_cluster.ipynb
       - section: Manual
         contents:
           - 07_manual/01_coming_from.ipynb
@@ -150,9 +156,10 @@ website:
           - 07_manual/03_command_line.ipynb
           - 07_manual/04_api.ipynb
           - 07_manual/05_formats.ipynb
-          - 07_manual/06_limits.ipynb
-          - 07_manual/07_benchmarks.ipynb
-          - 07_manual/08_architecture.ipynb
+          - 07_manual/06_models.ipynb
+          - 07_manual/07_limits.ipynb
+          - 07_manual/08_benchmarks.ipynb
+          - 07_manual/09_architecture.ipynb
       - section: Research
         contents:
           - 08_research/01_anatomy.ipynb

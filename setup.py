@@ -1,15 +1,28 @@
 """Build the package and its C engine from the metadata in settings.ini."""
 
 import hashlib
+import sysconfig
 from configparser import ConfigParser
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+
+class BuildEngine(build_ext):
+    """Gives each compiler its own flags."""
+
+    def build_extension(self, extension: Extension) -> None:
+        is_msvc = self.compiler.compiler_type == "msvc"
+        extension.extra_compile_args = ["/std:c11", "/O2", "/utf-8"] if is_msvc else ["-std=c11", "-O2"]
+        super().build_extension(extension)
+
 
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
 
+has_stable_abi = not sysconfig.get_config_var("Py_GIL_DISABLED")  # then one wheel serves every later Python
 c_files = sorted(Path("bpe_nbdev/csrc").glob("*.[ch]"))
 digest = hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in c_files).encode()).hexdigest()
 engine = Extension(
@@ -17,8 +30,7 @@ engine = Extension(
     sources=["bpe_nbdev/csrc/binding.c"],  # it includes the others
     depends=[path.as_posix() for path in c_files],
     define_macros=[("SOURCE_DIGEST", digest)],
-    extra_compile_args=["-std=c11", "-O2"],
-    py_limited_api=True,
+    py_limited_api=has_stable_abi,
 )
 
 setup(
@@ -43,5 +55,6 @@ setup(
     package_data={"bpe_nbdev": ["py.typed", "*.pyi", "csrc/*"]},
     include_package_data=False,
     ext_modules=[engine],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    cmdclass={"build_ext": BuildEngine},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if has_stable_abi else {},
 )

@@ -10,6 +10,7 @@ import re
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from itertools import chain
@@ -69,8 +70,15 @@ def train(task: Task, name: str) -> Timed:
             ),
             lambda _: repr([bytes(token) for token, _ in peer.get_mergeable_ranks()]).encode(),
         )
+    import regex
+
     from bpe_nbdev import Tokenizer
 
+    if task.kind == "train-pattern":
+        steps = "gpt2" if name == "named split" else regex.compile(GPT2_PATTERN + "|x")  # so that it is not recognised
+        return lambda: Tokenizer.train(task.text_path, task.vocab_size, split=steps), lambda tok: repr(
+            tok.vocab
+        ).encode()
     corpus = task.text_path if split else task.text_path.read_text("utf-8")
     return (
         lambda: Tokenizer.train(corpus, task.vocab_size, split="gpt2" if split else "none"),
@@ -125,6 +133,34 @@ def load_and_encode(task: Task, name: str) -> Timed:
     return lambda: loader().encode("Hello"), id_bytes
 
 
+def load_json(task: Task, name: str) -> Timed:
+    if name != "ours":
+        loader = load(task, name)
+        return lambda: loader().encode("Hello", add_special_tokens=False).ids, id_bytes
+    from bpe_nbdev import Tokenizer
+
+    return lambda: Tokenizer.load(task.folder / "tokenizer.json").encode("Hello"), id_bytes
+
+
+def shard(task: Task, name: str) -> Timed:
+    """A file to ids. We write them to the disk with checksums, and gigatoken leaves them in memory."""
+    tok, path = load(task, name)(), task.text_path
+    if name == "gigatoken":
+        import awkward
+        import gigatoken
+
+        source = gigatoken.TextFileSource([str(path)], separator=SEPARATOR)
+        return lambda: tok.encode_files(source), lambda rows: id_bytes(awkward.flatten(rows))
+    import numpy as np
+
+    from bpe_nbdev import Corpus, write_shards
+
+    out, corpus = tempfile.TemporaryDirectory(), Corpus(path, separator=SEPARATOR, raw=True)
+    return lambda: write_shards(tok, corpus, out.name, eos=False), lambda _: id_bytes(
+        np.fromfile(Path(out.name, "train_000000.bin"), np.uint16)
+    )
+
+
 def plain_pass(task: Task) -> Timed:
     import numpy as np
 
@@ -150,6 +186,9 @@ KINDS = {
     "encode-short": encode_short,
     "decode": decode,
     "load": load_and_encode,
+    "load-json": load_json,
+    "train-pattern": train,
+    "shard": shard,
 }
 
 

@@ -4,12 +4,20 @@ import os
 import random
 import string
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache" / "bench"
 RANK_FILES = ROOT.parent / "shared" / "data" / "openai-ranks"
+VOCABULARIES = ROOT / ".cache" / "vocabularies"
+PUBLISHED = {
+    "deepseek": "deepseek-v4.json",
+    "qwen": "qwen.tiktoken",
+    "tekken": "tekken.json",
+    "mistral": "mistral-v1.model",
+    "gemma": "ggml-vocab-gemma-4.gguf",
+}
 SEPARATOR = b"<|endoftext|>"
 MB = 1_000_000
 WORST_CASES = {"letter": "a", "spaces": " ", "digits": string.digits, "random": string.ascii_lowercase}
@@ -56,13 +64,19 @@ def prepare_tokenizer(task: Task) -> None:
 
     if task.tokenizer == "gpt2":
         tok = Tokenizer.from_pretrained("openai-community/gpt2")
+    elif task.tokenizer in PUBLISHED:
+        tok = Tokenizer.load(VOCABULARIES / PUBLISHED[task.tokenizer])
+        if task.tokenizer == "qwen":  # as its tokenizer.json has it
+            tok = Tokenizer(replace(tok.model, nfc=True))
     elif task.tokenizer == "unsplit":  # trained on text that the benchmark does not then encode
         tok = Tokenizer.from_merges(train_bpe(Task("").text_path.read_bytes()[-MB:], 2048))
     else:  # gigatoken knows cl100k's pattern only in its older form, which is llama3's
         split = "llama3" if task.tokenizer == "cl100k" else None
         tok = Tokenizer.load(RANK_FILES / f"{task.tokenizer}_base.tiktoken", split=split)
-    for format, path in {"hf": task.folder, "c": task.folder, "tiktoken": task.folder / "ranks.tiktoken"}.items():
-        tok.export(path, format, overwrite=True)
+    tok.export(task.folder, "hf", overwrite=True)
+    tok.export(task.folder, "c", overwrite=True)
+    if task.tokenizer == "gpt2":
+        tok.export(task.folder / "ranks.tiktoken", "tiktoken", overwrite=True)
     sources = [ROOT / "benchmarks" / "exported.c", "bpe.c"]
     subprocess.run(
         [os.environ.get("CC", "gcc"), "-std=c11", "-O2", "-I.", *sources, "-o", "timed"], cwd=task.folder, check=True

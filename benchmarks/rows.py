@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from inputs import MB, WORST_CASES, Task
+from inputs import MB, PUBLISHED, WORST_CASES, Task
 
 
 @dataclass(frozen=True)
@@ -27,26 +27,46 @@ DOCUMENTS = Task("encode-documents")
 DECODE = Task("decode", size=10 * MB)
 
 
-def on_threads(name: str, title: str, task: Task, required: float, aim: float) -> list[Row]:
-    beside = () if task.warm else ("exported C",)
+def on_threads(name: str, title: str, task: Task, required: float, aim: float, on_two: float = 0) -> list[Row]:
+    """Two rows. `on_two` is what two threads require, if that is more; they then aim at half as much again."""
+    beside, two = () if task.warm else ("exported C",), replace(task, threads=2)
+    peers = ("gigatoken", "tokenizers") if task.tokenizer in ("mistral", "gemma") else ENCODERS
+    lean = task.tokenizer in PUBLISHED
     return [
-        Row(f"{name}-1", f"{title}, 1 thread", task, ENCODERS, required, aim, beside=beside),
-        Row(f"{name}-2", f"{title}, 2 threads", replace(task, threads=2), ENCODERS, required, aim),
+        Row(f"{name}-1", f"{title}, 1 thread", task, peers, required, aim, lean, beside),
+        Row(f"{name}-2", f"{title}, 2 threads", two, peers, on_two or required, 1.5 * on_two or aim, lean),
     ]
 
 
 ROWS = [
     Row("train-unsplit", "Train unsplit, 10 MB, 8,192 ids", TRAIN_UNSPLIT, ("rustbpe",), 40, 100, True),
-    Row("train-split", "Train GPT-2 split, 32,768 ids, 2 threads", TRAIN_SPLIT, ("gigabpe",), 3, 5, True, ("rustbpe",)),
+    Row(
+        "train-split", "Train GPT-2 split, 32,768 ids, 2 threads", TRAIN_SPLIT, ("gigabpe",), 4.5, 8, True, ("rustbpe",)
+    ),
+    Row(
+        "train-pattern",
+        "Train with a compiled pattern",
+        replace(TRAIN_SPLIT, kind="train-pattern"),
+        ("named split",),
+        0.67,
+        0.91,
+    ),
     Row(
         "unsplit", "Encode unsplit, 1 MB, 2,048 ids, 1 thread", UNSPLIT, ("tokenizers",), 4, 10, beside=("exported C",)
     ),
-    *on_threads("gpt2", "Encode, GPT-2", DOCUMENTS, 1.25, 2),
-    *on_threads("english", "Encode English, GPT-2", replace(DOCUMENTS, text="english"), 1, 2),
-    *on_threads("code", "Encode code, GPT-2", replace(DOCUMENTS, text="code"), 1, 2),
+    *on_threads("gpt2", "Encode, GPT-2", DOCUMENTS, 1.25, 2, on_two=2),
+    *on_threads("english", "Encode English, GPT-2", replace(DOCUMENTS, text="english"), 1.5, 2.5),
+    *on_threads("code", "Encode code, GPT-2", replace(DOCUMENTS, text="code"), 1.5, 2.5),
     *on_threads("multilingual", "Encode multilingual, GPT-2", replace(DOCUMENTS, text="multilingual"), 1, 2),
-    *on_threads("cl100k", "Encode, cl100k", replace(DOCUMENTS, tokenizer="cl100k"), 1, 2),
-    *on_threads("o200k", "Encode, o200k", replace(DOCUMENTS, tokenizer="o200k"), 1, 2),
+    *on_threads("cl100k", "Encode, cl100k", replace(DOCUMENTS, tokenizer="cl100k"), 1, 2, on_two=2),
+    *on_threads("o200k", "Encode, o200k", replace(DOCUMENTS, tokenizer="o200k"), 1, 2, on_two=2),
+    *on_threads("deepseek", "Encode, DeepSeek V4", replace(DOCUMENTS, tokenizer="deepseek"), 1.5, 2),
+    *on_threads("qwen", "Encode, Qwen with NFC", replace(DOCUMENTS, tokenizer="qwen"), 1.5, 2),
+    *on_threads("tekken", "Encode, Tekken", replace(DOCUMENTS, tokenizer="tekken"), 1.5, 2),
+    *on_threads("mistral", "Encode, Mistral 7B", replace(DOCUMENTS, tokenizer="mistral"), 2, 4),
+    *on_threads("gemma", "Encode, Gemma 4", replace(DOCUMENTS, tokenizer="gemma"), 2, 4),
+    Row("shard", "A text file to shards, 2 threads", Task("shard", threads=2), ("gigatoken",), 1.25, 2),
+    Row("load-json", "Load DeepSeek's tokenizer.json", Task("load-json", tokenizer="deepseek"), ("tokenizers",), 1, 2),
     *on_threads("warm", "Encode again, warm, GPT-2", replace(DOCUMENTS, warm=True), 1, 1.5),
     Row("short", "50 bytes to a list", Task("encode-short", "english", 200_000), ("splintr",), 1, 1.5),
     Row("decode", "Decode a list to str, 10 MB", DECODE, ("tiktoken", "gigatoken"), 1.5, 3),

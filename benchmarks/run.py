@@ -22,7 +22,7 @@ from rows import GROWTH, ROWS, Row
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
-SCRIPTS = ["lexical", "research", "sharding", "agreement"]
+SCRIPTS = ["lexical", "research", "sharding", "agreement", "serial", "preparing"]
 prepared: set[str] = set()
 
 
@@ -45,7 +45,7 @@ def summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 def run_row(row: Row, rounds: int) -> dict[str, Any]:
     rivals = ["ours", *row.peers]
-    names = [*rivals, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "encode-short"))]
+    names = [*rivals, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "load-json", "encode-short"))]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for round_number in range(rounds):
         first = round_number % len(rivals)  # each goes first in turn: who runs later finds memory that was just used
@@ -103,7 +103,8 @@ def setting() -> dict[str, Any]:
 def run_script(name: str) -> str:
     """Run one of the benchmarks that print a table of their own."""
     prepare_text(Task(""))
-    printed = subprocess.check_output([sys.executable, HERE / f"{name}.py", CACHE / "text"], text=True)
+    python = HERE.parent / ".venvs/interop/bin/python" if name == "preparing" else sys.executable  # for transformers
+    printed = subprocess.check_output([python, HERE / f"{name}.py", CACHE / "text"], text=True)
     print(printed)
     return printed.rstrip()
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Tokenizer']
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #dbf33b91
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #954fd6e4
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from operator import length_hint
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 import bpe_nbdev._engine as _engine
 import bpe_nbdev.formats as formats
-from .chat.conversations import Chat, ChatEncoder
+from .chat.conversations import Chat, chat_encoder
 from .chat.templates import template_of, with_template
 from .core.added import add_special_tokens
 from .core.lookup import index_of, token_list
@@ -53,7 +53,7 @@ from .research.editing import add_words, rename_tokens, with_special_first
 from .support.errors import warn
 from .support.files import StrPath
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #dc707294
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #b7c197d2
 class Tokenizer:
     """A BPE tokenizer. Make one with `train`, `load` or `from_merges`. Two are equal if their fingerprints are."""
 
@@ -345,7 +345,8 @@ class Tokenizer:
         schemas. `add_generation_prompt` ends with the header of a new assistant turn. A special token's spelling in a
         message or a tool stays text, unless it is in `allowed_special`. `template_variables` go to the template.
         """
-        encoder = ChatEncoder(self._engine, learn=learn, allowed_special=allowed_special, drop_missing=drop_missing)
+        allowed = allowed_special if isinstance(allowed_special, str) else tuple(allowed_special)
+        encoder = chat_encoder(self._engine, learn, allowed, drop_missing)
         return encoder.encode(messages, template_variables | {"tools": tools}, add_generation_prompt)
 
     def decode_bytes(self, ids: Iterable[int], *, skip_special: bool = False, skip_unknown: bool = False) -> bytes:

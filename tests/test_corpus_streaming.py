@@ -107,7 +107,13 @@ def test_the_fingerprint_follows_files_and_options(tmp_path, monkeypatch, small)
     path.write_text("one")
     first = Corpus(path).fingerprint()
     assert Corpus(tmp_path, glob="*.txt", encoding="UTF8").fingerprint() == first
-    changes = [{"documents": "line"}, {"field": "x"}, {"errors": "skip"}, {"raw": True}, {"encoding": "gbk"}]
+    changes = [
+        {"documents": "line"},
+        {"field": "x", "file_format": "csv"},
+        {"errors": "skip"},
+        {"raw": True},
+        {"encoding": "gbk"},
+    ]
     changes += [{"sample_bytes": 2}, {"sample_bytes": 2, "seed": 1}, {"file_format": "csv"}]
     others = [Corpus(path, **change).fingerprint() for change in changes] + [Corpus([path, path]).fingerprint()]
     path.write_text("two")

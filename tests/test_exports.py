@@ -164,7 +164,7 @@ def test_what_was_not_run_has_not_passed(monkeypatch):
 
 def test_a_refused_c_export_does_not_stop_the_other_engines():
     with pytest.warns(UserWarning, match="runs in Python"):
-        tok = Tokenizer.from_merges(LETTERS, split=regex.compile("[ab]*a[ab]{40}c"))
+        tok = Tokenizer.from_merges(LETTERS, split=regex.compile("[ab]{40}a"))
     report = crosscheck(tok, ["abc 11"], ["c", "hf"])
     assert [result.status for result in report.engines.values()] == ["not checked", "passed"]
     assert "no table" in report.engines["c"].reason

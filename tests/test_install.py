@@ -1,5 +1,6 @@
 """The main job, from a fresh environment outside the checkout, for each way of installing."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -55,6 +56,16 @@ def test_the_installed_package_runs_the_main_job(kind, sources, environment, tmp
     run(environment / "python", "-c", MAIN_JOB, cwd=tmp_path)
     run(environment / "bpe-nbdev", "export", "tok.bpe", "--format", "c", "-o", "c", cwd=tmp_path)
     assert sorted(path.name for path in (tmp_path / "c").iterdir()) == ["bpe.c", "bpe.h", "main.c", "tokenizer.bpe"]
+
+
+def test_the_readmes_example_runs_from_the_wheel_with_no_compiler(request, environment, tmp_path):
+    run(environment / "pip", "uninstall", "-qy", "bpe_nbdev", cwd=tmp_path)
+    wheel, bare = os.environ.get("WHEEL") or request.getfixturevalue("sources")["wheel"], {"PATH": str(environment)}
+    run(environment / "pip", "install", "-q", "--only-binary", ":all:", wheel, cwd=tmp_path)
+    shutil.copy(ROOT / "README.md", tmp_path)
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
+    subprocess.run([environment / "python", "-W", "error", "-c", example], cwd=tmp_path, env=bare, check=True)
+    assert (tmp_path / "c_tokenizer" / "bpe.c").exists()
 
 
 def test_the_binding_has_no_format_that_ties_a_wheel_to_the_python_that_built_it():

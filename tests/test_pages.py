@@ -11,14 +11,13 @@ from pages import cells, code, fences, run_shell
 from bpe_nbdev import TokenDataset, Tokenizer
 
 
-def test_the_folder_recipes_command_trains_the_same_tokenizer():
-    page = {}
-    exec(code("recipes/folder"), page)
-    with page["scratch"] as folder:
-        (shell,) = fences("recipes/folder", "sh")
-        (saved := page["folder"].with_name("tok.bpe")).unlink()
-        run_shell(shell, folder)
-        assert Tokenizer.load(saved) == page["tok"]
+def test_the_folder_recipes_command_trains_the_same_tokenizer_and_the_next_goes_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code("recipes/folder"), page := {})
+    (tmp_path / "tok.bpe").unlink()
+    run_shell("".join(fences("recipes/folder", "sh") + fences("recipes/pytorch", "sh")), tmp_path)
+    assert Tokenizer.load("tok.bpe") == page["tok"]
+    assert TokenDataset("shards", 8).ids_fingerprint == page["tok"].ids_fingerprint
 
 
 def test_the_formats_page_converts_a_rank_file(tmp_path):

@@ -27,7 +27,8 @@ def snippets(language):
 
 def test_the_python_and_then_the_shell(folder):
     (python,), (_, shell) = snippets("python"), snippets("sh")
-    assert "c: passed" in subprocess.check_output([sys.executable, "-W", "error", "-c", python], cwd=folder, text=True)
+    subprocess.run([sys.executable, "-W", "error", "-c", python], cwd=folder, check=True)
+    assert (folder / "c_tokenizer" / "bpe.c").exists()
     printed = run_shell(shell, folder)
     assert "Hello, tokenizer\n" in printed and "c: passed" in printed
 

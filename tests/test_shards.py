@@ -402,7 +402,7 @@ def test_a_damaged_folder(corpus, tmp_path):
         TokenDataset(tmp_path, 8)
     for change in (
         {"version": 2},
-        {"dtype": "uint32"},
+        {"dtype": "float32"},
         {"shards": manifest["shards"][1:]},
         {"shards": [{}]},
         {"shards": 3},

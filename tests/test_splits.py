@@ -128,7 +128,7 @@ def test_the_families_give_the_ids_of_tokenizers(shared_data, tmp_path):
     assert without_table == ["afmoe"]
 
 
-@pytest.mark.parametrize("source", [r"(\w)\1", r"[ab]*a[ab]{40}c"])
+@pytest.mark.parametrize("source", [r"(\w)\1", r"[ab]{40}a"])
 def test_a_pattern_without_a_table_runs_in_python_and_says_so(source, tmp_path):
     with pytest.warns(UserWarning, match="runs in Python"):
         tok = Tokenizer.from_merges([(97, 97)], split=regex.compile(source))

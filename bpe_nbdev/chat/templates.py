@@ -58,7 +58,7 @@ def token_variables(model: Model) -> dict[str, str]:
     spellings = {token_id: spelling for spelling, token_id in model.special_tokens.items()}
     return named | {name: spellings[token_id] for name, token_id in roles.items() if token_id in spellings}
 
-# %% ../../nbs/11_chat/01_templates.ipynb #1bbc6cf7
+# %% ../../nbs/11_chat/01_templates.ipynb #b11b16d8
 MAX_OUTPUT = 2**26
 _TOO_LARGE = f"its output is over the limit of {MAX_OUTPUT:,} characters"
 
@@ -72,6 +72,8 @@ def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, 
 
 
 def _limited(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if type(left) is type(right) is str and len(left) + len(right) <= MAX_OUTPUT:  # the usual case, kept cheap
+        return operation(left, right)
     sizes = [abs(value) if isinstance(value, int) else operator.length_hint(value) for value in (left, right)]
     if operation is operator.pow:
         sizes[0] = sizes[0].bit_length() * 1000

@@ -6,7 +6,7 @@
 __all__ = ['PART_BYTES', 'CorpusLike', 'Part', 'Corpus', 'documents', 'bundles', 'blocks', 'parts', 'without', 'as_conversations',
            'find_document', 'likely_text_size', 'total_size', 'Bundle', 'report_skipped']
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #182b8b9d
+# %% ../../nbs/13_corpus/01_corpus.ipynb #cd4f2f8c
 import os
 import re
 from collections import Counter
@@ -17,7 +17,6 @@ from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
-from ..core.model import Text
 from .archives import archive_kind
 from .decoding import changed
 from .dividing import divide, fingerprint_of
@@ -183,10 +182,11 @@ class Corpus:
         if not self._is_part:
             report_skipped(reading.skipped)
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #26945d30
+# %% ../../nbs/13_corpus/01_corpus.ipynb #aa2f36fc
 CorpusLike: TypeAlias = Corpus | str | bytes | os.PathLike[str] | Iterable[Corpus | str | bytes | os.PathLike[str]]
 Part: TypeAlias = Corpus | list[bytes]
 _EXPECTED = "text (str or bytes), a Path or a Corpus"
+_LIKE_A_PATH = re.compile(r"[\w./\\~:-]{1,200}\.(txt|jsonl?|csv|parquet|gz|zst)|(s3|gs|hf)://\S{1,200}")
 _ITEMS_CHECKED = 100  # for being file names: a list of names starts with one, and each look costs a system call
 
 
@@ -194,7 +194,7 @@ def _names_files(text: str) -> bool:
     if len(text) > 1024 or "\n" in text or "\0" in text or not any(map(str.isalnum, text)):
         return False
     path = os.path.expanduser(text) if text.startswith("~/") else text
-    if os.path.exists(path) or re.fullmatch(r"[\w./\\~:-]+\.(txt|jsonl?|csv|parquet|gz|zst)", path):
+    if os.path.exists(path):
         return True
     return "*" in text and ("." in text or "/" in text) and text.isprintable() and any(iglob(path))
 
@@ -218,6 +218,10 @@ def _checked(items: Iterator[object]) -> Iterator[Corpus | str | bytes]:
 
 def _members(corpus: Any) -> Iterator[Corpus | str | bytes]:
     """The texts and corpora that `corpus` is made of."""
+    if isinstance(corpus, str) and _LIKE_A_PATH.fullmatch(corpus) and not _names_files(corpus):
+        warn(
+            f"{corpus!r} is taken as the text itself: if it is meant as a path, check it, and give Path or Corpus of it"
+        )
     if isinstance(corpus, str | bytes | bytearray | memoryview | os.PathLike | Corpus):
         return iter(list(_checked(iter([corpus]))))
     kind = type(corpus).__name__
@@ -258,7 +262,7 @@ def _member_bundles(
                 advance(sum(map(len, bundle.texts)))
             yield bundle
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #1961e32d
+# %% ../../nbs/13_corpus/01_corpus.ipynb #005db9c2
 def documents(corpus: CorpusLike) -> Iterator[str | bytes]:
     """Yield the documents of anything that stands for a corpus."""
     return (text for member in _members(corpus) for text in (member if isinstance(member, Corpus) else [member]))
@@ -300,7 +304,7 @@ def without(corpus: Corpus, unwanted: Callable[[Path], bool]) -> Corpus:
 
 def as_conversations(corpus: Any) -> CorpusLike:
     """A corpus whose documents are the JSON of each conversation in files, or in an iterable of lists of messages."""
-    if isinstance(corpus, Text | Mapping):
+    if isinstance(corpus, str | bytes | Mapping):
         raise TypeError(
             f"conversations come from a Path, a Corpus or a list of lists of messages, not a {type(corpus).__name__}"
         )

@@ -6,7 +6,7 @@
 __all__ = ['MOST_FILES', 'HASHED_WHOLE', 'safe_end', 'cut_after', 'record_separator', 'row_groups', 'divided', 'grouped',
            'divide', 'fingerprint_of']
 
-# %% ../../nbs/13_corpus/15_dividing.ipynb #a4fcd132
+# %% ../../nbs/13_corpus/15_dividing.ipynb #cfb73b1c
 import hashlib
 import io
 import os
@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, fields, replace
 from itertools import pairwise
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from .archives import archive_kind
 from .columns import column_for, group_shares, opened_parquet
@@ -110,7 +110,7 @@ def divide(sources: list[Source], options: Options, part_bytes: int) -> list[lis
         grouped((portion for source in sources for portion in divided(source, options, part_bytes)), part_bytes)
     )
 
-# %% ../../nbs/13_corpus/15_dividing.ipynb #85a7d4cc
+# %% ../../nbs/13_corpus/15_dividing.ipynb #d6cc5c63
 HASHED_WHOLE = 64 << 20
 _FIRST_OPTIONS = 8
 
@@ -129,7 +129,7 @@ def fingerprint_of(sources: list[Source], options: Options) -> str | None:
             return None
         if small or not (source.size or os.path.exists(source.path)):  # the latter is a broken link
             with open_stored(source.path) if source.size else io.BytesIO() as file:
-                identity: object = hashlib.sha256(file.read()).hexdigest()
+                identity: object = hashlib.file_digest(cast(io.BytesIO, file), "sha256").hexdigest()
         else:
             identity = (os.path.basename(source.path), *status_of(source.path))
         digest.update(source.members.encode() if archive_kind(source.name, options) else b"")

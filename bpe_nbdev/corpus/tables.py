@@ -74,7 +74,7 @@ def find_header(lines: list[str], field: str) -> Header:
             return wide[0]
     return headers[0]
 
-# %% ../../nbs/13_corpus/11_tables.ipynb #d0de3d20
+# %% ../../nbs/13_corpus/11_tables.ipynb #316dc117
 def lines_of(blocks: Iterator[bytes]) -> Iterator[str]:
     """Yield each line with its line end, as `csv` wants them."""
     held = bytearray()
@@ -115,16 +115,16 @@ def table_rows(rows: Any, header: Header, source: Source, reading: Reading) -> I
             if len(row) < width or filled(row[most:]):
                 raise csv.Error(f"cells: {len(row)} here, {width} in the header")
         except csv.Error as error:
-            tabs = header.delimiter == "\t" or reading.options.format_of(source.name) == "tsv"
-            unquoted = ', use file_format="unquoted-tsv" (--file-format unquoted-tsv) if quotation marks are only text'
-            reading.trouble(
-                "broken lines",
-                f"{source.name}, line {line}: this row is broken ({repr(str(error))[1:-1]}): "
-                f"mend its quoting{unquoted if tabs else ''}",
-                rows.line_num - before,
-            )
+            fault = repr(str(error))[1:-1]  # not raised from here, as this parser's errors cannot be pickled
         else:
             yield line, row
+            continue
+        tabs = header.delimiter == "\t" or options.format_of(source.name) == "tsv"
+        unquoted = ', use file_format="unquoted-tsv" (--file-format unquoted-tsv) if quotation marks are only text'
+        message = (
+            f"{source.name}, line {line}: this row is broken ({fault}): mend its quoting{unquoted if tabs else ''}"
+        )
+        reading.trouble("broken lines", message, rows.line_num - before)
 
 
 def _header_of(top: list[str], options: Options) -> Header:

@@ -207,7 +207,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
 // %% nbs/02_csrc/26_binding.ipynb cell 7 fence 2
 static bpe_status finish_under_lock(void *host, bool *finished) {
     handle *h = host;
-    if (PyThread_acquire_lock_timed(h->building, 1000000, 0) != PY_LOCK_ACQUIRED) return BPE_OK;
+    if (!PyThread_acquire_lock(h->building, NOWAIT_LOCK)) return BPE_OK; /* the heap will do meanwhile */
     bpe_status status = finish_tokenizer(h->tokenizer);
     PyThread_release_lock(h->building);
     *finished = status == BPE_OK;

@@ -17,7 +17,7 @@ from . import VOCABULARY_FILES
 from ..support.errors import import_extra, warn
 from ..support.progress import is_watched
 
-# %% ../../nbs/04_formats/22_hub.ipynb #0c415572
+# %% ../../nbs/04_formats/22_hub.ipynb #ad0c89a3
 _FILES = [
     *VOCABULARY_FILES,
     *("merges.txt", "vocab.bpe", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
@@ -27,13 +27,13 @@ _FILES = [
 
 @contextmanager
 def _without_bars(hub: Any) -> Iterator[None]:
-    were_off = hub.utils.are_progress_bars_disabled()
-    hub.utils.disable_progress_bars()
+    were_off = import_extra("huggingface_hub.utils", "hub").are_progress_bars_disabled()
+    import_extra("huggingface_hub.utils", "hub").disable_progress_bars()
     try:
         yield
     finally:
         if not were_off:
-            hub.utils.enable_progress_bars()
+            import_extra("huggingface_hub.utils", "hub").enable_progress_bars()
 
 
 def _check_cached(

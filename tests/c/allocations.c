@@ -18,7 +18,7 @@ static bpe_status loading(void) {
     return status;
 }
 
-static bpe_status encode_with(bpe_encoder *e) {
+static bpe_status encode_all(bpe_encoder *e) {
     return bpe_encoder_encode(e, text.data, text.length, FLAGS, got.items, got.capacity, &got.count);
 }
 
@@ -29,8 +29,8 @@ static bpe_status encoding(void) {
     bpe_status status = BPE_OK;
     for (uint32_t id = 0; id < bpe_vocab_size(tokenizer) && status == BPE_OK; id++)
         if (tokenizer->added_flags[id] & SPECIAL) status = bpe_encoder_allow(e, id, true);
-    if (status == BPE_OK) status = encode_with(e);
-    if (status != BPE_OK) CHECK(encode_with(e) == BPE_OK);
+    if (status == BPE_OK) status = encode_all(e);
+    if (status != BPE_OK) CHECK(encode_all(e) == BPE_OK);
     CHECK(same_ids(got, expected));
     bpe_encoder_free(e);
     return status;

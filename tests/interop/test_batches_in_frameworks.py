@@ -1,11 +1,9 @@
 """Real PyTorch and TensorFlow consume the batches. Each runs in a process of its own, as they do not mix well."""
 
-import json
 import subprocess
 import sys
-from pathlib import Path
 
-RECIPE = Path(__file__).resolve().parents[2] / "nbs" / "8_manual" / "05_pytorch.ipynb"
+from pages import code
 
 LOADERS = """
 import math
@@ -44,15 +42,17 @@ assert losses[-1] < math.log(size) / 2, losses
 """
 
 
-def run(code, folder):
-    subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
+def run(script, folder):
+    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
 
 
 def test_the_manual_s_pytorch_recipe_learns(tmp_path):
-    cells = json.loads(RECIPE.read_text("utf-8"))["cells"]
-    *steps, clean_up = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    run("\n".join([*steps, LOADERS, clean_up]), tmp_path)
+    run(code("recipes/pytorch") + LOADERS, tmp_path)
 
 
 def test_keras_learns_from_a_wiki_dataset(tmp_path):
     run(KERAS, tmp_path)
+
+
+def test_the_recipe_trains_on_a_mixture(tmp_path):
+    run(code("recipes/mixture") + "\nassert losses[-1] < 0.7 * losses[0]", tmp_path)

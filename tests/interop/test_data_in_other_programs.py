@@ -52,7 +52,13 @@ def test_a_corpus_in_s3(tmp_path, monkeypatch):
         corpus = Corpus("s3://crawl", documents="line")
         assert list(corpus) == TEXTS == [text for part in corpus.parts(500) for text in part]
         assert list(Corpus("s3://crawl/*.parquet")) == TEXTS[100:]
-        options = {"processes": False, "n_workers": 2, "dashboard_address": None, "host": "127.0.0.1"}
+        options = {
+            "processes": False,
+            "protocol": "tcp://",
+            "n_workers": 2,
+            "dashboard_address": None,
+            "host": "127.0.0.1",
+        }
         with distributed.Client(**options) as client:
             manifest = write_shards(SMALL, corpus, tmp_path / "out", executor=client.get_executor(pure=False))
         assert manifest["shards"] == write_shards(SMALL, TEXTS, tmp_path / "plain")["shards"]

@@ -13,8 +13,10 @@ from pages import prose
 
 from bpe_nbdev import Tokenizer, crosscheck
 from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken
-from bpe_nbdev.formats.gguf import _ALWAYS_SPECIAL, _RULES, CONTROL, NORMAL, USER_DEFINED
 from bpe_nbdev.formats.gguf_layout import I32, STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.gguf_splits import EXACT_NAMES
+from bpe_nbdev.formats.gguf_tokens import _ALWAYS_SPECIAL
+from bpe_nbdev.formats.scores import CONTROL, NORMAL, USER_DEFINED
 from bpe_nbdev.formats.spelling import spell
 
 
@@ -56,7 +58,14 @@ def assert_read_as_llama_cpp_does(path, texts):
     assert result.ok, result
 
 
-@pytest.mark.parametrize("name", sorted(set(_RULES) - {"glm4"}))  # whose whole-piece rule came after b9222
+NAMED_IN_B9222 = """
+chatglm-bpe codeshell command-r dbrx deepseek-r1-qwen exaone exaone4 gpt-2
+granite-docling hunyuan jais lfm2 llama-bpe llama-v3 llama3 megrez mellum minerva-7b mpt olmo phi-2 qwen2 refact
+roberta-bpe smaug-bpe smollm stablelm2 starcoder trillion
+"""
+
+
+@pytest.mark.parametrize("name", sorted({*EXACT_NAMES, *NAMED_IN_B9222.split()}))
 def test_each_name_of_a_split(tmp_path, name):
     merges = [(98, 99), (97, 98), (257, 99), (49, 49), (259, 259), (32, 49), (46, 97), (46, 10), (39, 83), (264, 97)]
     path = edited(Tokenizer.from_merges(merges, split="gpt2"), tmp_path / "a.gguf", pre=Value(STRING, name))

@@ -27,6 +27,7 @@ BYTE_LEVEL = [
     "refact",
     "starcoder",
 ]
+SEPARATOR = b"\n__ggml_vocab_test__\n"
 TEXTS = [text for text in valid_texts(0, 200, UNSTABLE[:-2]) if text]
 PLAIN = ["Hello, world!  It's 12345 o'clock.\n\n\tdef f(x): return x**2", " привет, мир", "中文 かな 😀", "a    b\n"]
 
@@ -34,7 +35,7 @@ PLAIN = ["Hello, world!  It's 12345 o'clock.\n\n\tdef f(x): return x**2", " пр
 @pytest.mark.parametrize("name", [*BYTE_LEVEL, "llama-spm", "phi-3", "gemma-4"])
 def test_llama_cpps_own_suites(name):
     path = VOCABULARIES / f"ggml-vocab-{name}.gguf"
-    texts = path.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    texts = path.with_suffix(".gguf.inp").read_bytes().removesuffix(SEPARATOR).split(SEPARATOR)
     expected = [list(map(int, line.split())) for line in path.with_suffix(".gguf.out").read_text().splitlines()]
     tok = Tokenizer.load(path)
     assert len(texts) > 40 and tok.encode_batch(texts, drop_missing=True).tolist() == expected

@@ -17,7 +17,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from inputs import SEPARATOR, Task
+from inputs import SEPARATOR, SPELT_IN_TEXT, Task
 
 Timed = tuple[Callable[[], Any], Callable[[Any], bytes] | None]
 GPT2_PATTERN = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
@@ -96,7 +96,8 @@ def documents(task: Task) -> list[bytes]:
 def encode(task: Task, name: str) -> Timed:
     tok, texts = load(task, name)(), documents(task)
     if name == "ours":
-        return lambda: tok.encode_batch(texts), lambda batch: batch.ids.tobytes()
+        special = "all" if task.tokenizer in SPELT_IN_TEXT else ()  # as the peers do
+        return lambda: tok.encode_batch(texts, allowed_special=special), lambda batch: batch.ids.tobytes()
     if name == "gigatoken":
         import awkward
 

@@ -18,6 +18,7 @@ PUBLISHED = {
     "mistral": "mistral-v1.model",
     "gemma": "ggml-vocab-gemma-4.gguf",
 }
+SPELT_IN_TEXT = ("tekken", "mistral", "gemma")  # the text holds spellings of their special tokens, such as <s>
 SEPARATOR = b"<|endoftext|>"
 MB = 1_000_000
 WORST_CASES = {"letter": "a", "spaces": " ", "digits": string.digits, "random": string.ascii_lowercase}

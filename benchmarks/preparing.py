@@ -15,7 +15,6 @@ import datasets
 import semantic_text_splitter
 import semchunk
 import trl
-from transformers import AutoTokenizer
 
 from bpe_nbdev import Tokenizer, pack
 
@@ -38,7 +37,8 @@ def race(
 
 def main(text: str) -> None:
     print("| Work | Speed | Required | Against |\n|---|--:|---|---|")
-    rng, tok, theirs = random.Random(0), Tokenizer.from_pretrained(SMOLLM2), AutoTokenizer.from_pretrained(SMOLLM2)
+    rng, tok = random.Random(0), Tokenizer.from_pretrained(SMOLLM2)
+    theirs = tok.to_transformers()
     said = [text[start : start + 500] for start in range(0, len(text), 500)]
     turns = [{"role": ["user", "assistant"][number % 2], "content": part} for number, part in enumerate(said)]
     chats = [turns[start : start + 4] for start in range(0, len(turns) - 3, 4)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from inputs import MB, PUBLISHED, WORST_CASES, Task
+from inputs import MB, PUBLISHED, SPELT_IN_TEXT, WORST_CASES, Task
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ DECODE = Task("decode", size=10 * MB)
 
 def on_threads(name: str, title: str, task: Task, required: float, aim: float, on_two: float = 0) -> list[Row]:
     """Two rows. `on_two` is what two threads require, if that is more; they then aim at half as much again."""
-    beside, two = () if task.warm else ("exported C",), replace(task, threads=2)
+    beside, two = () if task.warm or task.tokenizer in SPELT_IN_TEXT else ("exported C",), replace(task, threads=2)
     peers = ("gigatoken", "tokenizers") if task.tokenizer in ("mistral", "gemma") else ENCODERS
     lean = task.tokenizer in PUBLISHED
     return [

@@ -20,6 +20,8 @@ from typing import Any
 from inputs import CACHE, RANK_FILES, Task, prepare_text, prepare_tokenizer
 from rows import GROWTH, ROWS, Row
 
+import bpe_nbdev
+
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
 SCRIPTS = ["lexical", "research", "sharding", "agreement", "serial", "preparing"]
@@ -75,6 +77,7 @@ def run_row(row: Row, rounds: int) -> dict[str, Any]:
         "aim": row.aim,
         "verdict": verdict,
         "peer": best,
+        "version": bpe_nbdev.__version__,
     }
     return facts | {"ratio": ratio, "spread": [min(ratios), max(ratios)], "rounds": rounds, "times": times}
 

@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 from generators import NAMED_SPLITS, odd_model, random_text
 
@@ -223,3 +224,17 @@ def test_the_commands(text_file, tmp_path, monkeypatch, capsys):
         assert message in capsys.readouterr().err
     assert Tokenizer.load("tok.bpe") == expected
     assert (tmp_path / "more.txt").read_text() == "the cat sat"
+
+
+def test_training_keeps_to_max_memory(tmp_path):
+    words = np.random.default_rng(0).integers(97, 123, (3_000_000, 9), dtype=np.uint8)
+    words[:, 0] = 32
+    words.tofile(tmp_path / "words.txt")
+    program = """
+import pathlib, re, bpe_nbdev
+peak = lambda: int(re.findall(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[0]) * 1024
+before = peak()
+bpe_nbdev.Tokenizer.train(pathlib.Path("words.txt"), 2000, max_memory="100MB", threads=2)
+print(peak() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)) < 1.1 * 100e6 + 20e6

@@ -19,7 +19,6 @@ OUTPUTS_FROM = "3.11.7"  # the examples train on Python's own files, which diffe
 
 def run_as_copied(path: Path) -> None:
     cells = [cell.source for cell in as_shown(path).cells if cell.cell_type == "code"]
-    sys.path.remove(str(ROOT / "tools"))
     sys.modules.update(dict.fromkeys(["fastcore", "figures", "sessions", "tangle"]))  # which a reader lacks
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         os.chdir(folder)

@@ -100,7 +100,7 @@ class Chat(Picture):
         text = "".join(f"«{text_row(shown, color)}»" if learned else "".join(shown) for learned, shown in runs)
         return text.replace("↵", "↵\n").rstrip("\n") + f"\n({self._caption()})"
 
-# %% ../../nbs/11_chat/03_conversations.ipynb #3c3d0f38
+# %% ../../nbs/11_chat/03_conversations.ipynb #d2445196
 def _check_messages(messages: Any) -> None:
     if not isinstance(messages, list | tuple) or not all(isinstance(message, Mapping) for message in messages):
         raise TypeError('messages must be a list of dictionaries, such as {"role": "user", "content": "Hi"}')
@@ -166,14 +166,18 @@ class ChatEncoder:
         data, engine = as_bytes(escaper.restored(text)), self.engine
         if follows and engine.model.prefix_rule == "first":
             engine = _without_prefix(engine)
-        ids = encode_job(engine, Job([data]), self.choices)[0]
+        ids = (
+            encode_job(engine, Job([data]), self.choices)[0].tolist()
+            if engine.needs_python
+            else engine.encode(data, None, self.choices.flags)
+        )
         if not learned or learned == [(0, len(text))]:
-            return ids.tolist(), [bool(learned)] * len(ids)
-        spans, mask = byte_spans(engine.model, data, ids, self.choices), np.zeros(len(ids), bool)
+            return ids, [bool(learned)] * len(ids)
+        spans, mask = byte_spans(engine.model, data, np.array(ids, np.uint32), self.choices), np.zeros(len(ids), bool)
         for edges in learned:
             start, end = (len(escaper.restored(text[:edge]).encode()) for edge in edges)
             mask |= (spans[:, 1] > start) & (spans[:, 0] < end)
-        return ids.tolist(), mask.tolist()
+        return ids, mask.tolist()
 
     def encode(self, messages: Sequence[Message], variables: Mapping[str, Any], prompt: bool = False) -> Chat:
         """Encode one conversation, with a generation `prompt` after it or not."""

@@ -32,9 +32,9 @@ def merge_by_scanning(start_ids: Iterable[int], rules: Rules) -> list[int]:
         ids[position : position + 2] = [result]
     return ids
 
-# %% ../../nbs/01_core/03_heap.ipynb #d1858b3f
+# %% ../../nbs/01_core/03_heap.ipynb #3c1ae2e4
 def merge_with_heap(start_ids: Iterable[int], rules: Rules) -> list[int]:
-    """Apply the rules in O(n log n)."""
+    """Apply the rules, in a time that grows little faster than the length."""
     nothing = -1  # marks a merged-away position, and both ends of the list; it is in no rule
     ids = [nothing, *start_ids, nothing]
     before = list(range(-1, len(ids) - 1))

@@ -38,6 +38,9 @@ static const uint8_t *added_at(const bpe_tokenizer *t, const added_pass *pass, c
 // %% nbs/02_csrc/16_added.ipynb cell 1 fence 1
 static const uint8_t *next_candidate(const added_pass *pass, const uint8_t *p, const uint8_t *end) {
     if (pass->only_start >= 0) return memchr(p, pass->only_start, (size_t)(end - p));
+    const bool *s = pass->starts;
+    while (end - p >= 8 && !(s[p[0]] | s[p[1]] | s[p[2]] | s[p[3]] | s[p[4]] | s[p[5]] | s[p[6]] | s[p[7]]))
+        p += 8;
     while (p < end && !pass->starts[*p]) p++;
     return p < end ? p : NULL;
 }

@@ -42,7 +42,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
                        (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 8 fence 0
+// %% nbs/02_csrc/17_cache.ipynb cell 10 fence 0
 #define MAX_CACHED_PIECE 256
 #define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
 
@@ -84,7 +84,7 @@ static inline uint32_t *find_slot(const piece_cache *c, piece_key key, const uin
     return slot;
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 8 fence 1
+// %% nbs/02_csrc/17_cache.ipynb cell 10 fence 1
 static inline void copy_ids(uint32_t *to, const uint32_t *from, size_t count) {
     for (size_t i = 0; i < count; i += COPIED_IDS) memcpy(to + i, from + i, COPIED_IDS * sizeof *to);
 }
@@ -108,7 +108,7 @@ static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key,
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 9 fence 0
+// %% nbs/02_csrc/17_cache.ipynb cell 11 fence 0
 #define MAX_SLOTS (1 << 21)         /* 8 MB */
 #define MAX_RECORD_WORDS (14 << 20) /* 56 MB */
 #define FEW_RECORD_WORDS (1 << 18)

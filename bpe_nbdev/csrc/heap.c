@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/10_heap.ipynb cell 5 fence 0
+// %% nbs/02_csrc/10_heap.ipynb cell 7 fence 0
 #define NO_RANK UINT32_MAX
 
 typedef struct {
@@ -42,7 +42,7 @@ static inline uint32_t rank_of(pair_index index, uint32_t left, uint32_t right) 
     return may_merge(index, hash) ? find_pair(index, hash)->rule.made_at - 1 : NO_RANK;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 5 fence 1
+// %% nbs/02_csrc/10_heap.ipynb cell 7 fence 1
 typedef struct {
     pair_index index;
     rule (*of_bytes)[256];  /* the rule that joins two single bytes */
@@ -80,7 +80,7 @@ static bpe_status build_pairs(pair_table *t, model *m) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 8 fence 0
+// %% nbs/02_csrc/10_heap.ipynb cell 10 fence 0
 /* The caller has reserved room. */
 static inline void heap_push(u64_list *heap, uint64_t entry) {
     size_t hole = heap->count++;
@@ -101,7 +101,7 @@ static inline uint64_t heap_pop(u64_list *heap) {
     return top;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 9 fence 0
+// %% nbs/02_csrc/10_heap.ipynb cell 11 fence 0
 #define MAX_HEAP_PIECE (UINT32_MAX - 2) /* positions have 32 bits */
 
 typedef struct {

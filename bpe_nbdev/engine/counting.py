@@ -65,7 +65,7 @@ def fixed_jobs(work: Iterable[Job], engine: Engine, size: int) -> Iterator[Job]:
     if held:
         yield Job(held)
 
-# %% ../../nbs/14_engine/10_counting.ipynb #c870d1bb
+# %% ../../nbs/14_engine/10_counting.ipynb #3c8329ab
 def _short_enough(read: Iterable[Bundle], budget: Budget) -> Iterator[Bundle]:
     length = 0
     for bundle in read:
@@ -84,7 +84,7 @@ def _count_here(
     threads: int | None,
     advance: Callable[[int], object] | None = None,
 ) -> Tally:
-    size = _COUNTING_BYTES if budget is None else min(max(budget.limit // 128, 1 << 14), _COUNTING_BYTES)
+    size = _COUNTING_BYTES if budget is None else min(max(budget.limit // 512, 1 << 14), _COUNTING_BYTES)
     read = bundles(corpus, block_bytes=size, advance=advance)
     if budget and not budget.may_drop:
         read = _short_enough(read, budget)

@@ -95,7 +95,7 @@ def commonest(pieces: Pieces, limit: int) -> Tally:
     lost = counts[~keep].astype(float)
     return Tally(kept, Dropped(int(lost.sum()), int((lost * lengths[~keep]).sum()), int(lost.max(initial=0))))
 
-# %% ../../nbs/14_engine/08_memory.ipynb #63a89e82
+# %% ../../nbs/14_engine/08_memory.ipynb #f68ffdfc
 @dataclass(frozen=True)
 class Budget:
     """How much the pieces may cost, and whether any may be dropped."""
@@ -143,6 +143,6 @@ def add_within(tallies: Iterable[Tally], budget: Budget | None) -> Tally:
     for tally in tallies:
         held.append(tally)
         waiting += cost_of(tally.pieces)
-        if waiting > budget.limit // 2:
+        if waiting > budget.limit // 4:
             held, waiting = [budget.fit(held)], 0
     return budget.fit(held or [Tally(Pieces.of({}))])

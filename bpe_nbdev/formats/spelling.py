@@ -5,10 +5,14 @@
 # %% auto #0
 __all__ = ['by_id', 'merge_triples', 'from_spellings', 'spellings', 'distinct', 'can_overlap', 'check_whole_pieces']
 
-# %% ../../nbs/04_formats/06_spelling.ipynb #9c19cabc
+# %% ../../nbs/04_formats/06_spelling.ipynb #fa02f015
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..core.model import MAX_ADDED_TOKEN_BYTES, MAX_IDS, AddedToken, Model, build_model
 from ..core.pipeline import PlainTokenizer
@@ -16,7 +20,7 @@ from ..core.splitting import split
 from ..core.unicode import spell, unspell
 from ..support.errors import warn
 
-# %% ../../nbs/04_formats/06_spelling.ipynb #eb6dc596
+# %% ../../nbs/04_formats/06_spelling.ipynb #827f7a5e
 _Token = TypeVar("_Token", str, bytes)
 _NEVER_IN_UTF8 = bytes([0xC0, 0xC1, *range(0xF5, 256)])  # DeepSeek's added tokens take these bytes' spellings
 _FILLER = "<unused id {}>"  # it has spaces, so it is the spelling of no token
@@ -24,6 +28,10 @@ _FILLER = "<unused id {}>"  # it has spaces, so it is the spelling of no token
 
 def by_id(ids: Mapping[_Token, Any], gap: _Token) -> list[_Token]:
     """Turn a file's `{token: id}` into a list."""
+    if set(map(type, ids.values())) == {int} and list(ids.values()) == list(
+        range(len(ids))
+    ):  # the usual case, kept cheap
+        return list(ids)
     for token, token_id in ids.items():
         if type(token_id) is not int or not 0 <= token_id < MAX_IDS:
             raise ValueError(f"the id of {token[:40]!r} is not a number from 0 to {MAX_IDS - 1:,}: mend the file")
@@ -35,24 +43,37 @@ def by_id(ids: Mapping[_Token, Any], gap: _Token) -> list[_Token]:
     return tokens
 
 
-def merge_triples(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int]) -> list[tuple[int, int, int]]:
+def merge_triples(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int]) -> NDArray[np.int64]:
     """The ids of each merge's parts and of its result."""
-    triples = []
+    flat: list[int] = []
     for number, merge in enumerate(merges, 1):
         try:
             left, right = merge.split(" ") if isinstance(merge, str) else merge
-            triples.append((ids[left], ids[right], ids[left + right]))
+            flat += ids[left], ids[right], ids[left + right]
         except (KeyError, ValueError):
             raise ValueError(
                 f"merge {number:,}, {merge!r:.80}, is not two tokens that join into a third: "
                 "take the vocabulary and the merges from the same tokenizer"
             ) from None
-    return list(dict.fromkeys(triples[::-1]))[::-1]  # of a repeated merge, Hugging Face keeps the last
+    backwards = np.array(flat, np.int64).reshape(-1, 3)[::-1]  # of a repeated merge, Hugging Face keeps the last
+    return backwards[np.sort(np.unique(backwards[:, 0] << 32 | backwards[:, 1], return_index=True)[1])][::-1]
+
+
+def _unspell_all(names: Sequence[str]) -> list[bytes | None]:
+    """`unspell` for a whole vocabulary at once, which is several times faster."""
+    table = np.full(0x145, -1, np.int16)
+    table[list(map(ord, spell(bytes(range(256)))))] = np.arange(256)
+    values = table.take(np.frombuffer("".join(names).encode("utf-32-le", "surrogatepass"), "<u4"), mode="clip")
+    data, ends = values.astype(np.uint8).tobytes(), list(accumulate(map(len, names)))
+    tokens: list[bytes | None] = [data[start:end] for start, end in pairwise([0, *ends])]
+    for place in np.unique(np.searchsorted(ends, np.flatnonzero(values < 0), "right")).tolist():
+        tokens[place] = None
+    return tokens
 
 
 def _warn_of_lost_merges(tokens: Sequence[bytes], made: Collection[int]) -> None:
-    known = set(tokens)
     lost = [token for i, token in enumerate(tokens) if i not in made and 1 < len(token) < 64]
+    known = set(tokens if lost else ())
     lost = [
         token for token in lost if any(token[:cut] in known and token[cut:] in known for cut in range(1, len(token)))
     ]
@@ -68,10 +89,12 @@ def from_spellings(
     """Make a model from a spelt vocabulary, its merges (as `"a b"` or `["a", "b"]`) and added tokens by their text."""
     names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
     triples = merge_triples(merges, vocab)
-    merged = {token_id for triple in triples for token_id in triple}
-    tokens = []
-    for token_id, name in enumerate(names):
-        token = unspell(name)
+    merged = set(np.flatnonzero(np.bincount(triples.ravel())).tolist())
+    tokens: list[Any] = _unspell_all(names)
+    for token_id in sorted(
+        {token.id for token in added.values()} | {i for i, token in enumerate(tokens) if token is None}
+    ):
+        name, token = names[token_id], tokens[token_id]
         if name in added and len(name.encode()) > MAX_ADDED_TOKEN_BYTES:
             raise ValueError(f"the added token {name[:40]!r} has over {MAX_ADDED_TOKEN_BYTES:,} bytes: remove it")
         if name in added and token != name.encode():
@@ -82,7 +105,7 @@ def from_spellings(
             token = b"" if name == _FILLER.format(token_id) else name.encode()
             if token_id in merged or len(token) == 1 or (token and fields.get("whole_pieces")):
                 raise ValueError(f"the token {name[:40]!r} is not in GPT-2's spelling: only byte-level BPE can be read")
-        tokens.append(token)
+        tokens[token_id] = token
     if not any(tokens):
         raise ValueError("the vocabulary is empty: give a tokenizer that has been trained")
     if not fields.get("whole_pieces"):
@@ -111,13 +134,13 @@ def distinct(names: list[str], program: str) -> list[str]:
         raise ValueError(f'{program} would write the ids {ids} alike, as {name[:40]!r}: respell one, or export as "c"')
     return names
 
-# %% ../../nbs/04_formats/06_spelling.ipynb #c110209a
+# %% ../../nbs/04_formats/06_spelling.ipynb #45261bbe
 def can_overlap(firsts: Collection[str], seconds: Collection[str]) -> tuple[str, str] | None:
     """Find two added tokens such that, in some text, the second starts inside the first."""
     starts = {second[:end]: second for second in seconds for end in range(1, len(second))}
-    whole, lengths = set(seconds), set(map(len, seconds))
+    whole, lengths, openings = set(seconds), set(map(len, seconds)), {second[:1] for second in seconds}
     for first in firsts:
-        for start in range(len(first)):
+        for start in (place for place, character in enumerate(first) if character in openings):
             if start and first[start:] in starts:
                 return first, starts[first[start:]]
             if inside := whole.intersection(first[start : start + length] for length in lengths) - {first}:

@@ -73,11 +73,11 @@ def test_the_python_tests_under_wine(tmp_path):
         "numpy<2",
         "regex",
         "tqdm",
-        "typer",
+        "typer==0.18.0",
         "filelock",
         "pytest",
         "colorama",
-    ]  # NumPy 2 needs more than Wine 8 has
+    ]  # later ones need more than Wine 8 has
     run(sys.executable, "-m", "pip", "install", "-q", *platform, *packages)
     command = ["wine", WINDOWS_PYTHON / "python.exe", "-m", "pytest", "-q", "--tb=short", "tests/test_any_system.py"]
     command += ["tests/test_twins.py", "-k", "not exported_c and not crosscheck"]

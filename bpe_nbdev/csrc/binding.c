@@ -145,7 +145,8 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
 // %% nbs/02_csrc/26_binding.ipynb cell 7 fence 0
 #ifdef Py_GIL_DISABLED
 #define GUARDED(first, second, statement)                                                                    \
-    Py_BEGIN_CRITICAL_SECTION2(first, second) statement;                                                     \
+    Py_BEGIN_CRITICAL_SECTION2(first, second);                                                               \
+    statement;                                                                                               \
     Py_END_CRITICAL_SECTION2()
 #else
 #define GUARDED(first, second, statement) statement

@@ -41,8 +41,8 @@ static bpe_status emit_id(void *encoder, uint32_t id) {
     return BPE_OK;
 }
 
-#define CONTINUES (1u << 19) /* a flag for the host: the text is the rest of one that was cut in a segment   \
-                              */
+/* A flag for the host: the text is the rest of one that was cut in a segment. */
+#define CONTINUES (1u << 19)
 
 /* Append the text's ids to e->out. */
 static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed) {

@@ -360,6 +360,7 @@ def test_what_goes_wrong_on_the_hub_is_one_clear_error(tmp_path, monkeypatch):
 
     outcomes = [ReadTimeout("too slow"), str(tmp_path / "never made")]  # the second: no file matched
     monkeypatch.setitem(sys.modules, "huggingface_hub", mock.Mock(**{"snapshot_download.side_effect": outcomes}))
+    monkeypatch.setitem(sys.modules, "huggingface_hub.utils", mock.Mock())
     for reason in r"could not be fetched .*too slow", "owner/model has none of":
         with pytest.raises(ValueError, match=reason):
             Tokenizer.from_pretrained("owner/model")

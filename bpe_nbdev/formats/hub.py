@@ -17,7 +17,7 @@ from . import VOCABULARY_FILES
 from ..support.errors import import_extra, warn
 from ..support.progress import is_watched
 
-# %% ../../nbs/04_formats/22_hub.ipynb #ad0c89a3
+# %% ../../nbs/04_formats/22_hub.ipynb #6ba40adc
 _FILES = [
     *VOCABULARY_FILES,
     *("merges.txt", "vocab.bpe", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
@@ -26,14 +26,15 @@ _FILES = [
 
 
 @contextmanager
-def _without_bars(hub: Any) -> Iterator[None]:
-    were_off = import_extra("huggingface_hub.utils", "hub").are_progress_bars_disabled()
-    import_extra("huggingface_hub.utils", "hub").disable_progress_bars()
+def _without_bars() -> Iterator[None]:
+    utils = import_extra("huggingface_hub.utils", "hub")
+    were_off = utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
     try:
         yield
     finally:
         if not were_off:
-            import_extra("huggingface_hub.utils", "hub").enable_progress_bars()
+            utils.enable_progress_bars()
 
 
 def _check_cached(
@@ -59,7 +60,7 @@ def download(repo_id: str, revision: str | None = None, *, subfolder: str = "", 
     hub = import_extra("huggingface_hub", "hub")
     try:
         patterns = [f"{subfolder}/{name}".lstrip("/") for name in _FILES]
-        with nullcontext() if is_watched() else _without_bars(hub):
+        with nullcontext() if is_watched() else _without_bars():
             folder = Path(
                 hub.snapshot_download(repo_id, revision=revision, allow_patterns=patterns, **options), subfolder
             )

@@ -354,6 +354,16 @@ def test_a_damaged_file_loads_or_gets_a_clear_error(tmp_path, format, name):
     assert refused > 50
 
 
+def test_a_cache_without_the_configuration_draws_a_warning(tmp_path, monkeypatch):
+    Tokenizer.from_merges([], split="gpt2").export(tmp_path, "hf")
+    (tmp_path / "tokenizer_config.json").unlink()
+    hub = mock.Mock(**{"snapshot_download.return_value": str(tmp_path), "try_to_load_from_cache.return_value": None})
+    for name in "huggingface_hub", "huggingface_hub.utils":
+        monkeypatch.setitem(sys.modules, name, hub)
+    with pytest.warns(UserWarning, match="the cache has no tokenizer_config.json"):
+        Tokenizer.from_pretrained("owner/model", local_files_only=True)
+
+
 def test_what_goes_wrong_on_the_hub_is_one_clear_error(tmp_path, monkeypatch):
     class ReadTimeout(Exception):
         """As in httpx, this is no OSError."""

@@ -86,15 +86,19 @@ website:
           - section: Training
             contents:
               - 02_csrc/23_count.ipynb
-              - 02_csrc/24_train.ipynb
-              - 02_csrc/25_train_start.ipynb
+              - 02_csrc/24_totals.ipynb
+              - 02_csrc/25_train.ipynb
+              - 02_csrc/26_train_start.ipynb
           - section: The binding
             contents:
-              - 02_csrc/26_binding.ipynb
-              - 02_csrc/27_binding_encoding.ipynb
-              - 02_csrc/28_binding_decoding.ipynb
-              - 02_csrc/29_binding_training.ipynb
-              - 02_csrc/30_web.ipynb
+              - 02_csrc/27_binding.ipynb
+              - 02_csrc/28_binding_text.ipynb
+              - 02_csrc/29_binding_encoding.ipynb
+              - 02_csrc/30_binding_decoding.ipynb
+              - 02_csrc/31_json_lines.ipynb
+              - 02_csrc/32_binding_files.ipynb
+              - 02_csrc/33_binding_training.ipynb
+              - 02_csrc/34_web.ipynb
       - section: The tokenizer
         contents:
           - 03_tokenizer/01_tokenizer.ipynb
@@ -227,16 +231,17 @@ website:
             contents:
               - 14_engine/01_engine.ipynb
               - 14_engine/02_jobs.ipynb
-              - 14_engine/03_encoding.ipynb
-              - 14_engine/04_batch.ipynb
-              - 14_engine/05_alignment.ipynb
-              - 14_engine/06_decoding.ipynb
-              - 14_engine/07_chunking.ipynb
-              - 14_engine/08_memory.ipynb
-              - 14_engine/09_workers.ipynb
-              - 14_engine/10_counting.ipynb
-              - 14_engine/11_piece_counts.ipynb
-              - 14_engine/12_training.ipynb
+              - 14_engine/03_reading.ipynb
+              - 14_engine/04_encoding.ipynb
+              - 14_engine/05_batch.ipynb
+              - 14_engine/06_alignment.ipynb
+              - 14_engine/07_decoding.ipynb
+              - 14_engine/08_chunking.ipynb
+              - 14_engine/09_memory.ipynb
+              - 14_engine/10_workers.ipynb
+              - 14_engine/11_counting.ipynb
+              - 14_engine/12_piece_counts.ipynb
+              - 14_engine/13_training.ipynb
           - section: Commands
             contents:
               - 15_cli/01_cli.ipynb

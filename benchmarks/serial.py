@@ -1,78 +1,100 @@
 """The serial share: the part of the processor time that more cores cannot divide. `python benchmarks/serial.py TEXT`.
 
-All time counts as serial but that which worker threads spend inside the engine, so Python on a worker is serial too.
-That is an upper bound, since checksums and some of NumPy also release the GIL. Medians of three, GPT-2, two threads.
+It is the calling thread's time, plus the time for which other threads hold the GIL. serial.c measures the latter.
+Each row adds up five runs, with a freshly loaded GPT-2 on two threads. The first two rows check the method.
 """
 
+import ctypes
 import gzip
+import hashlib
 import json
+import os
+import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
-from typing import Any
 
+import numpy as np
 import pyarrow.parquet
 from inputs import SEPARATOR
 
-from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
+from bpe_nbdev import Corpus, PieceCounts, Tokenizer, write_shards
 
-in_engine: list[float] = []
-
-
-def timed(call: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(*arguments: Any) -> Any:
-        start, result = time.thread_time(), call(*arguments)
-        if threading.current_thread() is not threading.main_thread():
-            in_engine.append(time.thread_time() - start)
-        return result
-
-    return wrapper
+Work = Callable[[Tokenizer], object]
 
 
-def share(work: Callable[[Tokenizer], object]) -> float:
-    tok = Tokenizer.from_pretrained("openai-community/gpt2")
-    in_engine.clear()
-    start = time.process_time()
-    work(tok)
-    return 1 - sum(in_engine) / (time.process_time() - start)
+def shares(meter: ctypes.PyDLL, work: Work) -> tuple[float, float]:
+    """The calling thread's share, and that of other threads with the GIL."""
+    with_gil = ctypes.c_long.in_dll(meter, "nanoseconds_with_gil")
+
+    def clocks() -> np.ndarray:
+        return np.array([time.process_time_ns(), time.thread_time_ns(), with_gil.value])
+
+    spent = np.zeros(3)
+    for _ in range(5):
+        tok, before = Tokenizer.from_pretrained("openai-community/gpt2"), clocks()
+        result = work(tok)
+        spent += clocks() - before
+        del result
+    return spent[1] / spent[0], spent[2] / spent[0]
 
 
-def to_shards(corpus: Corpus) -> Callable[[Tokenizer], object]:
-    def work(tok: Tokenizer) -> None:
-        with tempfile.TemporaryDirectory() as out:
-            write_shards(tok, corpus, out, threads=2, progress=False)
+def on_a_worker(function: Callable[..., object], argument: object) -> Work:
+    return lambda _: ThreadPoolExecutor(1).submit(function, argument).result()
+
+
+def to_shards(corpus: Corpus) -> Work:
+    def work(tok: Tokenizer) -> object:
+        out = tempfile.TemporaryDirectory()
+        write_shards(tok, corpus, out.name, threads=2, progress=False)
+        return out  # deleted once the clocks have been read
 
     return work
 
 
-def main(text: Path, folder: Path) -> None:
-    _engine.encode_many, _engine.count = timed(_engine.encode_many), timed(_engine.count)
-    documents = text.read_bytes().decode().split(SEPARATOR.decode())
-    lines = [line for document in documents for line in document.split("\n")]
-    (folder / "a.jsonl").write_text("\n".join(json.dumps({"text": d}, ensure_ascii=False) for d in documents), "utf-8")
+def write_files(documents: list[str], folder: Path) -> None:
+    records = [json.dumps({"id": n, "text": text}, ensure_ascii=False) + "\n" for n, text in enumerate(documents)]
+    (folder / "a.jsonl").write_text("".join(records), "utf-8")
     pyarrow.parquet.write_table(pyarrow.table({"text": documents}), folder / "a.parquet", row_group_size=500)
     for number in range(50):
-        (folder / f"{number}.txt.gz").write_bytes(gzip.compress("".join(documents[number::50]).encode(), 1))
+        (folder / f"{number}.jsonl.gz").write_bytes(gzip.compress("".join(records[number::50]).encode(), 1))
+
+
+def main(text: Path, folder: Path) -> None:
+    meter = ctypes.PyDLL(os.environ["LD_PRELOAD"])
+    start = meter.start
+    time.sleep(0.001)  # drops and takes the GIL
+    start()
+    data = text.read_bytes()
+    documents = data.decode().split(SEPARATOR.decode())
+    lines = [line for document in documents for line in document.split("\n")]
+    write_files(documents, folder)
     rows = {
+        "check: Python on a worker": (None, on_a_worker(sum, range(10**7))),
+        "check: a hash on a worker": (None, on_a_worker(hashlib.sha512, data)),
         "documents as str": (0.05, lambda tok: tok.encode_batch(documents, threads=2)),
         "lines as str": (0.12, lambda tok: tok.encode_batch(lines, threads=2)),
         "a text file to shards": (0.05, to_shards(Corpus(text, separator=SEPARATOR))),
         "JSON Lines to shards": (0.05, to_shards(Corpus(folder / "a.jsonl"))),
         "Parquet to shards": (0.05, to_shards(Corpus(folder / "a.parquet"))),
-        "50 gzip files to shards": (0.05, to_shards(Corpus(folder / "*.gz"))),
+        "50 gzipped JSON Lines files to shards": (0.05, to_shards(Corpus(folder / "*.gz"))),
         "counting pieces": (0.12, lambda _: PieceCounts.from_corpus(text, "gpt2", threads=2)),
     }
-    print("| Work | Serial share | Required | Projected gain on 16 cores |\n|---|--:|---|--:|")
+    print("| Work | Calling thread | Others, with the GIL | Serial share | Required |\n|---|--:|--:|--:|---|")
     for title, (required, work) in rows.items():
-        found = median(share(work) for _ in range(3))
-        verdict = f"{required:.0%}" + ", **missed**" * (found > required)
-        print(f"| {title} | {found:.0%} | {verdict} | {1 / (found + (1 - found) / 16):.1f}× |")
+        calling, with_gil = shares(meter, work)
+        verdict = f"{required:.0%}" + ", **missed**" * bool(calling + with_gil > required) if required else ""
+        print(f"| {title} | {calling:.1%} | {with_gil:.1%} | {calling + with_gil:.1%} | {verdict} |")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1], "mixed.txt"), Path(scratch))
+        if os.environ.get("LD_PRELOAD", "").endswith("serial.so"):
+            main(Path(sys.argv[1], "mixed.txt"), Path(scratch))
+        else:
+            library = os.path.join(scratch, "serial.so")
+            subprocess.run(["cc", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", library], check=True)
+            subprocess.run([sys.executable, *sys.argv], env=os.environ | {"LD_PRELOAD": library}, check=True)

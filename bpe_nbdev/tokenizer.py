@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['Tokenizer']
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #954fd6e4
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #a8cb769b
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from operator import length_hint
 from os.path import splitext
 from typing import Any, Self
 
@@ -26,7 +25,7 @@ from .core.native_file import pack
 from .core.pipeline import model_from_merges
 from .core.steps import ALL_SPLIT_NAMES, SplitChoice, describe_split, split_steps
 from .corpus import CorpusLike
-from .corpus.plain import bundled
+from .corpus.plain import Bundle
 from bpe_nbdev.engine import (
     FIRST_CONTINUES,
     SKIP_SPECIAL,
@@ -43,8 +42,8 @@ from .engine.batch import Batch
 from .engine.chunking import Chunk
 from .engine.counting import CountOptions
 from .engine.decoding import StreamDecoder
-from .engine.encoding import BpeEncoder, Encoded, choose
-from .engine.jobs import JOB_BYTES, Job
+from .engine.encoding import BpeEncoder, choose
+from .engine.jobs import Job
 from .engine.piece_counts import DEFAULT_SPLIT, PieceCounts
 from .engine.training import MergeOptions, ModelOptions
 from .formats import hf, hub, tiktoken
@@ -53,7 +52,7 @@ from .research.editing import add_words, rename_tokens, with_special_first
 from .support.errors import warn
 from .support.files import StrPath
 
-# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #b7c197d2
+# %% ../nbs/03_tokenizer/01_tokenizer.ipynb #19699ffb
 class Tokenizer:
     """A BPE tokenizer. Make one with `train`, `load` or `from_merges`. Two are equal if their fingerprints are."""
 
@@ -197,9 +196,8 @@ class Tokenizer:
         ids: list[int] = encoding.encode_job(self._engine, Job([as_bytes(text)]), choices)[0].tolist()
         return ids
 
-    def _stream(self, texts: Iterable[Text], threads: int | None, **options: Any) -> Iterator[Encoded]:
-        encoder = BpeEncoder(self._engine, choose(self.model, **options))
-        return encoder.stream(bundled(map(as_bytes, texts), JOB_BYTES), threads)
+    def _encoder(self, **options: Any) -> BpeEncoder:
+        return BpeEncoder(self._engine, choose(self.model, **options))
 
     def encode_array(
         self,
@@ -214,18 +212,10 @@ class Tokenizer:
         drop_missing: bool = False,
     ) -> Ids:
         """Like `encode`, but to a `uint32` array, and with a long text shared among `threads` threads."""
-        data = as_bytes(text)
-        runs = self._stream(
-            [data],
-            threads,
-            allowed_special=allowed_special,
-            bos=bos,
-            eos=eos,
-            drop_missing=drop_missing,
-            dropout=dropout,
-            seed=seed,
+        encoder = self._encoder(
+            allowed_special=allowed_special, bos=bos, eos=eos, drop_missing=drop_missing, dropout=dropout, seed=seed
         )
-        return encoding.gather(runs, len(data))[0]
+        return encoder.encode_all([text], threads)[0]
 
     def encode_batch(
         self,
@@ -242,17 +232,10 @@ class Tokenizer:
         """Encode each of many texts, on `threads` threads (by default, all cores)."""
         if isinstance(texts, Text):
             raise TypeError("encode_batch takes several texts: put this one in a list, or use encode_array")
-        runs = self._stream(
-            texts,
-            threads,
-            allowed_special=allowed_special,
-            bos=bos,
-            eos=eos,
-            drop_missing=drop_missing,
-            dropout=dropout,
-            seed=seed,
+        encoder = self._encoder(
+            allowed_special=allowed_special, bos=bos, eos=eos, drop_missing=drop_missing, dropout=dropout, seed=seed
         )
-        ids, offsets = encoding.gather(runs, sum(map(length_hint, texts)) if isinstance(texts, list | tuple) else 0)
+        ids, offsets = encoder.encode_all(texts, threads)
         return Batch(
             ids,
             offsets,
@@ -271,9 +254,8 @@ class Tokenizer:
         drop_missing: bool = False,
     ) -> int:
         """How many ids `encode` would give. A long text's ids are not all kept at once."""
-        runs = self._stream(
-            [text], threads, allowed_special=allowed_special, bos=bos, eos=eos, drop_missing=drop_missing
-        )
+        encoder = self._encoder(allowed_special=allowed_special, bos=bos, eos=eos, drop_missing=drop_missing)
+        runs = encoder.stream([Bundle([as_bytes(text)], True)], threads)
         return sum(len(run.ids) for run in runs)
 
     def spans(

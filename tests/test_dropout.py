@@ -33,7 +33,7 @@ def test_the_engine_equals_the_plain_version(split):
 
 @pytest.mark.parametrize("split", ["gpt2", "none", regex.compile(r"\w+")])
 def test_one_seed_gives_one_result_on_any_number_of_threads(split, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.tokenizer.JOB_BYTES", 500)
+    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 500)
     rng, tok = random.Random(1), Tokenizer(trained_model(0, split))
     texts = [b"".join(tok.vocab[256:-3])] * 2 + [random_text(rng) for _ in range(100)]
     one, two = (tok.encode_batch(texts, dropout=0.3, seed=5, threads=threads).tolist() for threads in (1, 2))

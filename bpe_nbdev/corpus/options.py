@@ -6,17 +6,19 @@
 __all__ = ['FORMATS', 'COLUMNAR', 'EXTENSIONS', 'COMPRESSIONS', 'BLOCK_BYTES', 'OR_SKIP', 'AS_TEXT', 'Options', 'unix_newlines',
            'checked_separator', 'checked_encoding', 'Unreadable', 'Reading', 'report_skipped']
 
-# %% ../../nbs/13_corpus/03_options.ipynb #87836ddb
+# %% ../../nbs/13_corpus/03_options.ipynb #c46fbfd1
 import codecs
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import PurePath
 
+import bpe_nbdev._engine as _engine
 from ..support.errors import one_of, warn, whole_number
 from ..support.sizes import size_in_bytes
 
-# %% ../../nbs/13_corpus/03_options.ipynb #dd77afde
+# %% ../../nbs/13_corpus/03_options.ipynb #e58200d7
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "unquoted-tsv", "parquet", "arrow")
 COLUMNAR = ("parquet", "arrow")
 EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".jsonlines": "jsonl", ".jl": "jsonl", ".json": "json"}
@@ -29,6 +31,12 @@ EXTENSIONS |= {
     ".feather": "arrow",
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+
+
+@lru_cache(maxsize=256)
+def _format_by_extension(name: str) -> str:
+    path = PurePath(name.lower())
+    return EXTENSIONS.get(PurePath(path.stem).suffix if path.suffix in COMPRESSIONS else path.suffix, "text")
 
 
 @dataclass(frozen=True)
@@ -82,13 +90,11 @@ class Options:
                 )
 
     def format_of(self, name: str) -> str:
-        path = PurePath(name.lower())
-        extension = PurePath(path.stem).suffix if path.suffix in COMPRESSIONS else path.suffix
-        return self.file_format or EXTENSIONS.get(extension, "text")
+        return self.file_format or _format_by_extension(name)
 
-# %% ../../nbs/13_corpus/03_options.ipynb #e2446622
+# %% ../../nbs/13_corpus/03_options.ipynb #7c580ee3
 def unix_newlines(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    return _engine.unix_newlines(data)
 
 
 def checked_separator(documents: str, separator: str | bytes | None, raw: bool) -> bytes | None:

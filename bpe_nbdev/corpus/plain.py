@@ -6,12 +6,13 @@
 __all__ = ['Bundle', 'whole_documents', 'bundled', 'one_document', 'character_start', 'split_blocks', 'without_blanks', 'mended',
            'valid_documents', 'with_bad_bytes_handled', 'plain_bundles']
 
-# %% ../../nbs/13_corpus/08_plain.ipynb #8ae3f500
+# %% ../../nbs/13_corpus/08_plain.ipynb #f2f5e04a
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
+import bpe_nbdev._engine as _engine
 from .decoding import BAD, Contents, text_blocks
 from .options import COLUMNAR, Reading, Unreadable
 
@@ -62,7 +63,7 @@ def one_document(blocks: Iterable[bytes]) -> Iterator[Bundle]:
     if previous:
         yield Bundle([previous], True)
 
-# %% ../../nbs/13_corpus/08_plain.ipynb #86ed1e34
+# %% ../../nbs/13_corpus/08_plain.ipynb #3aa4741b
 def character_start(data: bytes | bytearray, position: int) -> int:
     """Step back from `position` to where a UTF-8 character starts."""
     for start in range(position, max(position - 4, -1), -1):
@@ -75,13 +76,13 @@ def split_blocks(blocks: Iterable[bytes], separator: bytes, longest: int = sys.m
     """Split as `bytes.split` would. Documents of up to `longest` bytes stay in one block."""
     held = bytearray()
     for block in blocks:
-        searched = max(0, len(held) - len(separator) + 1)
-        held += block
-        if held.find(separator, searched) >= 0:
-            texts = bytes(held).split(separator)
+        if separator in block or separator in held[max(0, len(held) - len(separator)) :] + block[: len(separator)]:
+            texts = _engine.split_at(b"".join([held, block]) if held else block, separator)
             held = bytearray(texts.pop())
             yield Bundle(texts, True)
-        elif len(held) - len(separator) >= longest:
+            continue
+        held += block
+        if len(held) - len(separator) >= longest:
             start = bytes(held[: character_start(held, len(held) - len(separator) + 1)]).rstrip()
             if start:
                 del held[: len(start)]

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/26_binding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/27_binding.ipynb cell 1 fence 0
 #include <pyconfig.h>
 #ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
@@ -38,6 +38,7 @@ static uint64_t hash_seed; /* drawn when the module is loaded */
 #include "bpe.c"
 #include "cuts.c"
 #include "count.c"
+#include "totals.c"
 #include "train.c"
 #include "dropout.c"
 
@@ -55,7 +56,7 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         byte);
 }
 
-// %% nbs/02_csrc/26_binding.ipynb cell 5 fence 0
+// %% nbs/02_csrc/27_binding.ipynb cell 6 fence 0
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;        /* called with the number of merges so far; or None */
@@ -84,65 +85,14 @@ static poller unlock(unlocked *u, PyObject *poll, const id_list *merges) {
 
 static void relock(unlocked *u) { PyEval_RestoreThread(u->thread); }
 
-// %% nbs/02_csrc/26_binding.ipynb cell 6 fence 0
-static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
+/* For one quick pass over so many bytes. A short one is not worth the wait for the lock afterwards. */
+static PyThreadState *unlock_for(size_t bytes) { return bytes >= 1 << 16 ? PyEval_SaveThread() : NULL; }
 
-/* Bytes, or a memoryview of something that is itself read-only. */
-static bool cannot_change(PyObject *text) {
-    if (!PyMemoryView_Check(text)) return PyBytes_Check(text);
-    Py_buffer view;
-    PyObject *owner = PyObject_GetAttrString(text, "obj");
-    bool viewed = owner && PyObject_GetBuffer(owner, &view, PyBUF_FULL_RO) == 0,
-         read_only = viewed && view.readonly;
-    if (viewed) PyBuffer_Release(&view);
-    Py_XDECREF(owner);
-    return read_only;
+static void relock_after(PyThreadState *thread) {
+    if (thread) PyEval_RestoreThread(thread);
 }
 
-static PyObject *utf8_of(PyObject *text) {
-    PyObject *bytes = PyUnicode_AsUTF8String(text), *type, *error, *trace;
-    if (bytes || !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return bytes;
-    PyErr_Fetch(&type, &error, &trace);
-    PyErr_NormalizeException(&type, &error, &trace);
-    PyUnicodeEncodeError_SetReason(error,
-                                   "a lone surrogate is no character: remove it, or give the text as bytes");
-    PyErr_Restore(type, error, trace);
-    return NULL;
-}
-
-static bool view_text(PyObject *text, Py_buffer *view) {
-    bool is_str = PyUnicode_Check(text);
-    if (!is_str && !PyBytes_Check(text) && !PyByteArray_Check(text) && !PyMemoryView_Check(text)) {
-        PyObject *name = PyType_GetName(Py_TYPE(text));
-        if (name) PyErr_Format(PyExc_TypeError, "text must be str or bytes, not %U", name);
-        Py_XDECREF(name);
-        return false;
-    }
-    if (!is_str && cannot_change(text) && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
-    if (!is_str) PyErr_Clear(); /* one with strides needs a copy too */
-    PyObject *bytes = is_str ? utf8_of(text) : PyBytes_FromObject(text);
-    bool viewed = bytes && PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) == 0;
-    Py_XDECREF(bytes); /* the view holds it now */
-    return viewed;
-}
-
-static void release_texts(Py_buffer *views, size_t count) {
-    for (size_t i = 0; i < count; i++) PyBuffer_Release(&views[i]);
-    free(views);
-}
-
-static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
-    Py_buffer *views = new_table((size_t)PyTuple_Size(tuple), sizeof *views);
-    if (!views) PyErr_NoMemory();
-    for (*count = 0; views && *count < (size_t)PyTuple_Size(tuple); ++*count)
-        if (!view_text(PyTuple_GetItem(tuple, (Py_ssize_t)*count), &views[*count])) {
-            release_texts(views, *count);
-            return NULL;
-        }
-    return views;
-}
-
-// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 0
+// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 0
 #ifdef Py_GIL_DISABLED
 #define GUARDED(first, second, statement)                                                                    \
     Py_BEGIN_CRITICAL_SECTION2(first, second);                                                               \
@@ -152,7 +102,7 @@ static Py_buffer *view_texts(PyObject *tuple, size_t *count) {
 #define GUARDED(first, second, statement) statement
 #endif
 
-// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 1
+// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 1
 #define MAX_IDLE 64
 
 typedef struct {
@@ -205,7 +155,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     if (!kept) bpe_encoder_free(e);
 }
 
-// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 2
+// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 2
 static bpe_status finish_under_lock(void *host, bool *finished) {
     handle *h = host;
     if (!PyThread_acquire_lock(h->building, NOWAIT_LOCK)) return BPE_OK; /* the heap will do meanwhile */
@@ -244,7 +194,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/02_csrc/26_binding.ipynb cell 7 fence 3
+// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 3
 /* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
 static PyObject *bytes_of(span text) {
     return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
@@ -287,7 +237,187 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/02_csrc/27_binding_encoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/28_binding_text.ipynb cell 1 fence 0
+static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
+static inline span span_of_bytes(PyObject *bytes) {
+    return (span){(uint8_t *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes)};
+}
+
+/* Bytes, or a memoryview of something that is itself read-only. */
+static bool cannot_change(PyObject *text) {
+    if (!PyMemoryView_Check(text)) return PyBytes_Check(text);
+    Py_buffer view;
+    PyObject *owner = PyObject_GetAttrString(text, "obj");
+    bool viewed = owner && PyObject_GetBuffer(owner, &view, PyBUF_FULL_RO) == 0,
+         read_only = viewed && view.readonly;
+    if (viewed) PyBuffer_Release(&view);
+    Py_XDECREF(owner);
+    return read_only;
+}
+
+static PyObject *utf8_of(PyObject *text) {
+    PyObject *bytes = PyUnicode_AsUTF8String(text), *type, *error, *trace;
+    if (bytes || !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return bytes;
+    PyErr_Fetch(&type, &error, &trace);
+    PyErr_NormalizeException(&type, &error, &trace);
+    PyUnicodeEncodeError_SetReason(error,
+                                   "a lone surrogate is no character: remove it, or give the text as bytes");
+    PyErr_Restore(type, error, trace);
+    return NULL;
+}
+
+/* If it is not, this raises the error. */
+static bool is_text(PyObject *text) {
+    if (PyUnicode_Check(text) || PyBytes_Check(text) || PyByteArray_Check(text) || PyMemoryView_Check(text))
+        return true;
+    PyObject *name = PyType_GetName(Py_TYPE(text));
+    if (name) PyErr_Format(PyExc_TypeError, "text must be str or bytes, not %U", name);
+    Py_XDECREF(name);
+    return false;
+}
+
+static bool view_text(PyObject *text, Py_buffer *view) {
+    if (!is_text(text)) return false;
+    bool is_str = PyUnicode_Check(text);
+    if (!is_str && cannot_change(text) && PyObject_GetBuffer(text, view, PyBUF_SIMPLE) == 0) return true;
+    if (!is_str) PyErr_Clear(); /* one with strides needs a copy too */
+    PyObject *bytes = is_str ? utf8_of(text) : PyBytes_FromObject(text);
+    bool viewed = bytes && PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) == 0;
+    Py_XDECREF(bytes); /* the view holds it now */
+    return viewed;
+}
+
+// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 0
+/* A `str` or `bytes` as it is, and anything else that is text as a copy. Takes over the reference. */
+static PyObject *frozen(PyObject *text) {
+    if (PyUnicode_CheckExact(text) || PyBytes_CheckExact(text)) return text;
+    PyObject *copy = !is_text(text)          ? NULL
+                     : PyUnicode_Check(text) ? PyUnicode_FromObject(text)
+                                             : PyBytes_FromObject(text);
+    Py_DECREF(text);
+    return copy;
+}
+
+DEFINE_LIST(object_list, PyObject *)
+
+static PyObject *py_take(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *iterator, *text;
+    Py_ssize_t room;
+    if (!PyArg_ParseTuple(args, "On", &iterator, &room)) return NULL;
+    if (!PyIter_Check(iterator)) return PyErr_Format(PyExc_TypeError, "take needs an iterator");
+    object_list taken = {0};
+    while (room > 0 && (object_list_reserve(&taken, 1) == BPE_OK || PyErr_NoMemory()) &&
+           (text = PyIter_Next(iterator)) && (text = frozen(text))) {
+        taken.items[taken.count++] = text;
+        room -= 1 + (PyUnicode_CheckExact(text) ? PyUnicode_GetLength(text) : Py_SIZE(text));
+    }
+    PyObject *tuple = PyErr_Occurred() ? NULL : PyTuple_New((Py_ssize_t)taken.count);
+    for (size_t i = 0; i < taken.count; i++)
+        if (tuple) PyTuple_SetItem(tuple, (Py_ssize_t)i, taken.items[i]);
+        else Py_DECREF(taken.items[i]);
+    free(taken.items);
+    return tuple;
+}
+
+// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 1
+#define WORTH_ASKING 256 /* characters */
+#define MOST_COPIED                                                                                          \
+    (1 << 21) /* a longer str is encoded at once: as code points it would take four bytes each */
+
+DEFINE_LIST(view_list, Py_buffer)
+
+typedef struct {
+    PyObject *tuple;
+    span *texts; /* one with no data stands for so many of `codes` */
+    size_t count, done, code_count;
+    uint32_t *codes, *next_codes;
+    view_list views;
+    byte_list utf8; /* scratch */
+} text_list;
+
+static bool add_view(text_list *list, PyObject *text, span *place) {
+    if (view_list_reserve(&list->views, 1) != BPE_OK) return PyErr_NoMemory() != NULL;
+    if (!view_text(text, &list->views.items[list->views.count])) return false;
+    *place = span_of(&list->views.items[list->views.count++]);
+    return true;
+}
+
+static bool add_str(text_list *list, PyObject *text, span *place) {
+    *place = (span){NULL, (size_t)PyUnicode_GetLength(text)};
+    if (place->length >= WORTH_ASKING) {
+        PyObject *ascii = PyObject_CallMethod(text, "isascii", NULL);
+        Py_XDECREF(ascii); /* True and False are never freed */
+        if (ascii == Py_True) place->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, NULL);
+        if (ascii != Py_False) return place->data != NULL;
+    }
+    if (place->length > MOST_COPIED) return add_view(list, text, place);
+    list->code_count += place->length;
+    return true;
+}
+
+static bool copy_codes(text_list *list) {
+    uint32_t *codes = list->codes = list->next_codes = malloc(4 * list->code_count);
+    for (size_t i = 0; codes && i < list->count; i++) {
+        Py_ssize_t length = list->texts[i].data ? 0 : (Py_ssize_t)list->texts[i].length;
+        if (length && !PyUnicode_AsUCS4(PyTuple_GetItem(list->tuple, (Py_ssize_t)i), codes, length, 0))
+            return false;
+        codes += length;
+    }
+    return codes || PyErr_NoMemory();
+}
+
+/* Whether or not this succeeds, call close_texts. */
+static bool open_texts(text_list *list, PyObject *tuple) {
+    *list = (text_list){.tuple = tuple, .count = (size_t)PyTuple_Size(tuple)};
+    bool good = (list->texts = new_table(list->count, sizeof *list->texts)) || PyErr_NoMemory();
+    for (size_t i = 0; good && i < list->count; i++) {
+        PyObject *text = PyTuple_GetItem(tuple, (Py_ssize_t)i);
+        if (PyBytes_CheckExact(text)) list->texts[i] = span_of_bytes(text);
+        else good = (PyUnicode_CheckExact(text) ? add_str : add_view)(list, text, &list->texts[i]);
+    }
+    return good && (!list->code_count || copy_codes(list));
+}
+
+static void close_texts(text_list *list) {
+    while (list->views.count) PyBuffer_Release(&list->views.items[--list->views.count]);
+    void *owned[] = {list->texts, list->codes, list->views.items, list->utf8.items};
+    for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
+}
+
+// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 2
+/* Return the end of what was written, or NULL at a surrogate. */
+static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict codes, size_t count) {
+    for (const uint32_t *end = codes + count, *stop; codes < end; codes = stop) {
+        uint32_t all = 0x80;
+        if ((stop = codes + smaller(8, (size_t)(end - codes))) == codes + 8) {
+            all = 0;
+            for (int i = 0; i < 8; i++) all |= codes[i], out[i] = (uint8_t)codes[i];
+        }
+        if (all < 0x80) out += 8;
+        else
+            for (const uint32_t *code = codes; code < stop; out = write_character(out, *code++))
+                if (*code >> 11 == 0xD800 >> 11) return NULL;
+    }
+    return out;
+}
+
+static bpe_status next_text(text_list *list, span *text) {
+    *text = list->texts[list->done++];
+    if (text->data || !text->length) return BPE_OK;
+    TRY(byte_list_reserve(&list->utf8, 4 * text->length));
+    uint8_t *end = write_codes(list->utf8.items, list->next_codes, text->length);
+    if (!end) return BPE_BAD_ARGUMENT;
+    list->next_codes += text->length;
+    *text = (span){list->utf8.items, (size_t)(end - list->utf8.items)};
+    return BPE_OK;
+}
+
+/* Raise the error of the text at which next_text stopped. */
+static PyObject *fail_on_text(const text_list *list) {
+    return utf8_of(PyTuple_GetItem(list->tuple, (Py_ssize_t)list->done - 1));
+}
+
+// %% nbs/02_csrc/29_binding_encoding.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -340,21 +470,22 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/02_csrc/27_binding_encoding.ipynb cell 5 fence 0
+// %% nbs/02_csrc/29_binding_encoding.ipynb cell 5 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20 };
 
-static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t count, const uint8_t *allowed,
-                              double dropout, uint64_t first_seed, uint64_t *ends) {
+static bpe_status encode_each(bpe_encoder *e, text_list *texts, const uint8_t *allowed, double dropout,
+                              uint64_t first_seed, uint64_t *ends) {
     unsigned flags = e->flags;
     dropper d = {e, (uint64_t)(dropout * 0x1p53), 0};
     e->segmenter.on_text = dropout ? dropout_segment : encode_segment;
     e->segmenter.text_context = dropout ? (void *)&d : e;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < texts->count; i++) {
         e->flags = flags;
         if (i) e->flags &= ~CONTINUES;
         e->segmenter.place = AFTER_TOKEN;
-        if (i == count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
-        span text = span_of(&texts[i]);
+        if (i == texts->count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
+        span text;
+        TRY(next_text(texts, &text));
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
         TRY(flags & AS_PIECES     ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
             : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text)
@@ -365,7 +496,13 @@ static bpe_status encode_each(bpe_encoder *e, const Py_buffer *texts, size_t cou
 }
 
 static PyObject *copy_out(const void *data, size_t size) {
-    return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size);
+    PyObject *copy = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (!copy || !size) return copy;
+    char *bytes = PyByteArray_AsString(copy);
+    PyThreadState *thread = unlock_for(size);
+    memcpy(bytes, data, size);
+    relock_after(thread);
+    return copy;
 }
 
 static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -373,32 +510,76 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *mask, *poll, *result = NULL;
     const uint8_t *allowed;
     unsigned flags;
-    size_t count;
-    Py_buffer *texts;
     double dropout;
     unsigned long long seed;
     if (!PyArg_ParseTuple(args, "O&O!OIdKO", to_handle, &h, &PyTuple_Type, &tuple, &mask, &flags, &dropout,
                           &seed, &poll) ||
-        !to_allowed(h, mask, &allowed) || !(texts = view_texts(tuple, &count)))
+        !to_allowed(h, mask, &allowed))
         return NULL;
-    uint64_t *ends = new_table(count, sizeof *ends);
-    bpe_encoder *e = ends ? take_encoder(h, flags) : (bpe_encoder *)PyErr_NoMemory();
-    if (e) {
+    text_list texts;
+    uint64_t *ends = NULL;
+    bpe_encoder *e = NULL;
+    if (open_texts(&texts, tuple) && ((ends = new_table(texts.count, sizeof *ends)) || PyErr_NoMemory()) &&
+        (e = take_encoder(h, flags))) {
         unlocked u;
         e->poller = unlock(&u, poll, NULL);
-        bpe_status status = encode_each(e, texts, count, allowed, dropout, seed, ends);
+        bpe_status status = encode_each(e, &texts, allowed, dropout, seed, ends);
         relock(&u);
-        result = status == BPE_OK ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count),
-                                                  copy_out(ends, 8 * count))
-                                  : fail_to_encode(e, status);
+        result = status == BPE_OK             ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count),
+                                                              copy_out(ends, 8 * texts.count))
+                 : status == BPE_BAD_ARGUMENT ? fail_on_text(&texts)
+                                              : fail_to_encode(e, status);
         return_encoder(h, e);
     }
     free(ends);
-    release_texts(texts, count);
+    close_texts(&texts);
     return result;
 }
 
-// %% nbs/02_csrc/27_binding_encoding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/29_binding_encoding.ipynb cell 6 fence 0
+static bpe_status find_spellings(const bpe_tokenizer *t, const added_pass *pass, span text, poller *w,
+                                 id_list *found) {
+    for (const uint8_t *p = text.data, *end = p + text.length;
+         pass->any && p < end && (p = next_candidate(pass, p, end));) {
+        uint32_t id = BPE_NO_ID;
+        TRY(report_work(w, t->longest_added));
+        const uint8_t *after = added_at(t, pass, t->added_flags, p, end, &id);
+        p = after > p ? after : p + 1;
+        if (id == BPE_NO_ID || !(t->added_flags[id] & SPECIAL)) continue;
+        TRY(id_list_reserve(found, 1));
+        found->items[found->count++] = id;
+    }
+    return BPE_OK;
+}
+
+static bpe_status spellings_in(const bpe_tokenizer *t, text_list *texts, poller *w, id_list *found) {
+    for (span text; texts->done < texts->count;) {
+        TRY(next_text(texts, &text));
+        for (int pass = 0; text.length && pass < 2; pass++)
+            TRY(find_spellings(t, &t->passes[pass], text, w, found));
+    }
+    return BPE_OK;
+}
+
+static PyObject *py_spellings(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *tuple, *poll, *result = NULL;
+    if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll)) return NULL;
+    text_list texts;
+    id_list found = {0};
+    if (open_texts(&texts, tuple)) {
+        unlocked u;
+        poller w = unlock(&u, poll, NULL);
+        bpe_status status = spellings_in(h->tokenizer, &texts, &w, &found);
+        relock(&u);
+        result = status == BPE_OK ? copy_out(found.items, 4 * found.count) : fail(status, NULL);
+    }
+    free(found.items);
+    close_texts(&texts);
+    return result;
+}
+
+// %% nbs/02_csrc/29_binding_encoding.ipynb cell 6 fence 1
 static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
     for (size_t i = 0; i < count; start = ends[i++]) {
         PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
@@ -423,13 +604,6 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     return pieces ? pieces : PyErr_NoMemory();
 }
 
-static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
-    char *data;
-    Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
-    return PyLong_FromSize_t(utf8_prefix((span){(uint8_t *)data, (size_t)size}));
-}
-
 static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     Py_buffer text;
@@ -442,7 +616,7 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/02_csrc/28_binding_decoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/30_binding_decoding.ipynb cell 1 fence 0
 #define DECODE_BATCH 512
 #define SKIP_UNKNOWN (1u << 21) /* a flag, beside BPE_SKIP_SPECIAL and CONTINUES */
 
@@ -478,7 +652,7 @@ static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, un
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/28_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/02_csrc/30_binding_decoding.ipynb cell 1 fence 1
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
 static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
     for (size_t i = 0; i < count; i++) {
@@ -539,7 +713,137 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 0
+// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 0
+#include "json_lines.c"
+
+static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
+    if (!PyBytes_AsString(bytes)) return NULL;
+    span text = span_of_bytes(bytes);
+    PyThreadState *thread = unlock_for(text.length);
+    size_t length = utf8_prefix(text);
+    relock_after(thread);
+    return PyLong_FromSize_t(length);
+}
+
+/* Copy the text with each CR LF or lone CR as LF, and return the length of that. With no `out`, only measure.
+ */
+static size_t unix_newlines(span text, uint8_t *out) {
+    size_t length = 0;
+    for (const uint8_t *p = text.data, *end = p + text.length, *cr; p < end; p = cr + 1) {
+        if (!(cr = memchr(p, '\r', (size_t)(end - p)))) cr = end;
+        if (out) memcpy(out + length, p, (size_t)(cr - p));
+        length += (size_t)(cr - p);
+        if (cr == end) break;
+        if (cr + 1 < end && cr[1] == '\n') continue;
+        if (out) out[length] = '\n';
+        length++;
+    }
+    return length;
+}
+
+static PyObject *py_unix_newlines(PyObject *Py_UNUSED(module), PyObject *bytes) {
+    if (!PyBytes_AsString(bytes)) return NULL;
+    span text = span_of_bytes(bytes);
+    PyThreadState *thread = unlock_for(text.length);
+    size_t length = memchr(text.data, '\r', text.length) ? unix_newlines(text, NULL) : 0;
+    relock_after(thread);
+    if (!length) return Py_NewRef(bytes);
+    PyObject *copy = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
+    if (!copy) return NULL;
+    uint8_t *out = (uint8_t *)PyBytes_AsString(copy);
+    thread = unlock_for(text.length);
+    unix_newlines(text, out);
+    relock_after(thread);
+    return copy;
+}
+
+// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 1
+/* A list with the bytes at each of the places, or None for NOT_PLAIN. */
+static PyObject *list_at(span data, const uint64_t *starts, const uint64_t *ends, size_t count, size_t step) {
+    char **homes = new_table(count, sizeof *homes);
+    PyObject *list = homes ? PyList_New((Py_ssize_t)count) : PyErr_NoMemory();
+    for (size_t i = 0; list && i < count; i++) {
+        uint64_t start = starts[i * step], length = ends[i * step] - start;
+        PyObject *item =
+            start == NOT_PLAIN ? Py_NewRef(Py_None) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
+        else if (length) homes[i] = PyBytes_AsString(item);
+    }
+    PyThreadState *thread = unlock_for(data.length);
+    for (size_t i = 0; list && i < count; i++)
+        if (homes[i])
+            memcpy(homes[i], data.data + starts[i * step], (size_t)(ends[i * step] - starts[i * step]));
+    relock_after(thread);
+    free(homes);
+    return list;
+}
+
+/* Take over the list of places. */
+static PyObject *list_or_fail(bpe_status status, span data, u64_list places) {
+    PyObject *list = status != BPE_OK ? fail(status, NULL)
+                     : places.count   ? list_at(data, places.items, places.items + 1, places.count / 2, 2)
+                                      : PyList_New(0);
+    free(places.items);
+    return list;
+}
+
+// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 2
+static bpe_status find_between(span text, span separator, u64_list *places) {
+    const uint8_t *start = text.data, *end = text.data + text.length;
+    for (const uint8_t *p = start; (p = memchr(p, separator.data[0], (size_t)(end - p)));) {
+        if ((size_t)(end - p) < separator.length || memcmp(p, separator.data, separator.length)) {
+            p++;
+            continue;
+        }
+        TRY(add_place(places, (size_t)(start - text.data), (size_t)(p - text.data)));
+        start = p += separator.length;
+    }
+    return add_place(places, (size_t)(start - text.data), text.length);
+}
+
+static PyObject *py_split_at(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *data, *mark;
+    if (!PyArg_ParseTuple(args, "SS", &data, &mark)) return NULL;
+    span text = span_of_bytes(data), separator = span_of_bytes(mark);
+    if (!separator.length) return PyErr_Format(PyExc_ValueError, "the separator is empty");
+    u64_list places = {0};
+    PyThreadState *thread = unlock_for(text.length);
+    bpe_status status = find_between(text, separator, &places);
+    relock_after(thread);
+    return list_or_fail(status, text, places);
+}
+
+static PyObject *py_json_texts(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *name;
+    Py_buffer lines;
+    if (!PyArg_ParseTuple(args, "y*S", &lines, &name)) return NULL;
+    span field = span_of_bytes(name);
+    u64_list places = {0};
+    uint8_t *texts = malloc((size_t)lines.len + 1);
+    PyThreadState *thread = unlock_for((size_t)lines.len);
+    bpe_status status = texts ? find_texts(span_of(&lines), field, texts, &places) : BPE_NO_MEMORY;
+    relock_after(thread);
+    PyObject *list = list_or_fail(status, (span){texts, (size_t)lines.len}, places);
+    free(texts);
+    PyBuffer_Release(&lines);
+    return list;
+}
+
+static PyObject *py_cut_at(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *array;
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*S", &data, &array)) return NULL;
+    const uint64_t *offsets = (void *)PyBytes_AsString(array);
+    size_t count = (size_t)Py_SIZE(array) / 8;
+    bool valid = count && offsets[count - 1] <= (uint64_t)data.len;
+    for (size_t i = 1; i < count; i++) valid &= offsets[i - 1] <= offsets[i];
+    PyObject *list = valid ? list_at(span_of(&data), offsets, offsets + 1, count - 1, 1)
+                           : PyErr_Format(PyExc_ValueError, "the offsets do not fit the data");
+    PyBuffer_Release(&data);
+    return list;
+}
+
+// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -558,32 +862,45 @@ static int to_pieces(PyObject *triple, piece_list *pieces) {
 static PyObject *pieces_of(const counter *c) {
     Py_ssize_t size = 8 * (Py_ssize_t)c->ends.count;
     PyObject *counts = PyBytes_FromStringAndSize(NULL, size);
-    if (counts) list_counts(c, (void *)PyBytes_AsString(counts));
+    uint64_t *room = counts ? (void *)PyBytes_AsString(counts) : NULL;
+    PyThreadState *thread = unlock_for((size_t)size);
+    if (room) list_counts(c, room);
+    relock_after(thread);
     return Py_BuildValue("NNN", PyBytes_FromStringAndSize((char *)c->data.items, (Py_ssize_t)c->data.count),
                          PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
 }
 
-// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 1
+// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 1
+static bpe_status count_each(counter *c, const bpe_tokenizer *t, poller *w, text_list *texts) {
+    for (span text; texts->done < texts->count;) {
+        TRY(next_text(texts, &text));
+        TRY(count_text(c, t, w, text));
+    }
+    return BPE_OK;
+}
+
 static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     PyObject *tuple, *poll;
-    size_t count;
-    Py_buffer *texts;
-    if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll) ||
-        !(texts = view_texts(tuple, &count)))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll)) return NULL;
+    text_list texts;
     counter c = {0};
-    unlocked u;
-    poller w = unlock(&u, poll, NULL);
-    bpe_status status = BPE_OK;
-    for (size_t i = 0; i < count && status == BPE_OK; i++)
-        status = count_text(&c, h->tokenizer, &w, span_of(&texts[i]));
-    relock(&u);
-    release_texts(texts, count);
-    PyObject *result = status == BPE_OK ? pieces_of(&c) : fail(status, NULL);
+    PyObject *result = NULL;
+    if (open_texts(&texts, tuple)) {
+        unlocked u;
+        poller w = unlock(&u, poll, NULL);
+        bpe_status status = count_each(&c, h->tokenizer, &w, &texts);
+        relock(&u);
+        result = status == BPE_OK             ? pieces_of(&c)
+                 : status == BPE_BAD_ARGUMENT ? fail_on_text(&texts)
+                                              : fail(status, NULL);
+    }
+    close_texts(&texts);
     free_counter(&c);
     return result;
 }
+
+#define TOO_MANY "a piece's count passes 2**64: scale the counts down"
 
 /* Add up the pieces that an iterable yields, holding only one of its items at a time. */
 static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
@@ -596,7 +913,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
             poller w = unlock(&u, Py_None, NULL);
             bpe_status status = add_pieces(&c, &w, pieces);
             relock(&u);
-            if (status != BPE_OK) fail(status, "a piece's count passes 2**64: scale the counts down");
+            if (status != BPE_OK) fail(status, TOO_MANY);
         }
         Py_DECREF(item);
     }
@@ -606,7 +923,93 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 2
+typedef struct {
+    bucket buckets[BUCKETS];
+    PyThread_type_lock locks[BUCKETS];
+} total;
+
+static void free_total(total *t) {
+    for (int i = 0; t && i < BUCKETS; i++) {
+        free_counter(&t->buckets[i].counter);
+        free(t->buckets[i].first_seen.items);
+        if (t->locks[i]) PyThread_free_lock(t->locks[i]);
+    }
+    free(t);
+}
+
+static void free_total_capsule(PyObject *capsule) { free_total(PyCapsule_GetPointer(capsule, "total")); }
+static int to_total(PyObject *capsule, total **t) {
+    return (*t = PyCapsule_GetPointer(capsule, "total")) != NULL;
+}
+
+static PyObject *py_new_total(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    total *t = calloc(1, sizeof *t);
+    int made = 0;
+    while (t && made < BUCKETS && (t->locks[made] = PyThread_allocate_lock())) made++;
+    PyObject *capsule = made == BUCKETS ? PyCapsule_New(t, "total", free_total_capsule) : PyErr_NoMemory();
+    if (!capsule) free_total(t);
+    return capsule;
+}
+
+static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
+    total *t;
+    piece_list pieces;
+    unsigned long long first_number;
+    if (!PyArg_ParseTuple(args, "O&O&K", to_total, &t, to_pieces, &pieces, &first_number)) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    size_t starts[BUCKETS + 1];
+    keyed_piece *sorted = malloc((pieces.count + 1) * sizeof *sorted);
+    bpe_status status = sorted ? BPE_OK : BPE_NO_MEMORY;
+    if (sorted) sort_by_bucket(pieces, sorted, starts);
+    for (size_t i = 0; i < BUCKETS && status == BPE_OK; i++) {
+        size_t b = (size_t)(first_number + i) % BUCKETS;
+        PyThread_acquire_lock(t->locks[b], WAIT_LOCK);
+        status = add_to_bucket(&t->buckets[b], pieces, first_number, sorted + starts[b],
+                               starts[b + 1] - starts[b]);
+        PyThread_release_lock(t->locks[b]);
+    }
+    free(sorted);
+    PyEval_RestoreThread(thread);
+    return status == BPE_OK ? Py_NewRef(Py_None) : fail(status, TOO_MANY);
+}
+
+// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 3
+static PyObject *new_bytes(size_t size) { return PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size); }
+static void *bytes_in(PyObject *tuple, int index) { return PyBytes_AsString(PyTuple_GetItem(tuple, index)); }
+static piece_room room_in(PyObject *tuple) {
+    return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2)};
+}
+
+/* Call this when all the adding is over. */
+static PyObject *py_list_total(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    total *t;
+    if (!to_total(capsule, &t)) return NULL;
+    size_t size = 0, count = 0;
+    for (int i = 0; i < BUCKETS; i++)
+        size += t->buckets[i].counter.data.count, count += t->buckets[i].counter.ends.count;
+    PyObject *result = Py_BuildValue("NNNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count),
+                                     new_bytes(8 * count));
+    if (result) list_buckets(t->buckets, room_in(result), bytes_in(result, 3));
+    return result;
+}
+
+static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
+    piece_list pieces;
+    PyObject *indices;
+    if (!PyArg_ParseTuple(args, "O&S", to_pieces, &pieces, &indices)) return NULL;
+    const uint64_t *order = (void *)PyBytes_AsString(indices);
+    size_t size = 0, count = (size_t)Py_SIZE(indices) / 8;
+    for (size_t i = 0; i < count; i++) {
+        if (order[i] >= pieces.count) return PyErr_Format(PyExc_IndexError, "there is no such piece");
+        size += piece_at(pieces.data, pieces.ends, (size_t)order[i]).length;
+    }
+    PyObject *result = Py_BuildValue("NNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count));
+    if (result) select_pieces(pieces, order, count, room_in(result));
+    return result;
+}
+
+// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 4
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;
@@ -639,7 +1042,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_training.ipynb cell 5 fence 0
+// %% nbs/02_csrc/33_binding_training.ipynb cell 5 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},
@@ -649,9 +1052,19 @@ static PyMethodDef functions[] = {
     {"decode", py_decode, METH_VARARGS, NULL},
     {"split", py_split, METH_VARARGS, NULL},
     {"utf8_prefix", py_utf8_prefix, METH_O, NULL},
+    {"split_at", py_split_at, METH_VARARGS, NULL},
+    {"cut_at", py_cut_at, METH_VARARGS, NULL},
+    {"unix_newlines", py_unix_newlines, METH_O, NULL},
+    {"json_texts", py_json_texts, METH_VARARGS, NULL},
+    {"take", py_take, METH_VARARGS, NULL},
+    {"spellings", py_spellings, METH_VARARGS, NULL},
     {"find_cut", py_find_cut, METH_VARARGS, NULL},
     {"count", py_count, METH_VARARGS, NULL},
     {"add_up", py_add_up, METH_O, NULL},
+    {"new_total", py_new_total, METH_NOARGS, NULL},
+    {"add_to", py_add_to, METH_VARARGS, NULL},
+    {"list_total", py_list_total, METH_O, NULL},
+    {"select", py_select, METH_VARARGS, NULL},
     {"train", py_train, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -54,7 +54,9 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
 }
 
 // %% nbs/02_csrc/23_count.ipynb cell 5 fence 0
-static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count) {
+/* The piece's place in first-seen order goes to *place. */
+static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count,
+                                          size_t *place) {
     size_t index = home_of(key, c->bits);
     for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
         count_slot *slot = &c->slots[index];
@@ -62,11 +64,12 @@ static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key,
         if (piece.length > SHORT_PIECE &&
             memcmp(piece_at(c->data.items, c->ends.items, slot->index).data, piece.data, piece.length))
             continue;
+        *place = (size_t)slot->index;
         return (slot->count += count) < count ? BPE_OVER_LIMIT : BPE_OK;
     }
     TRY(byte_list_reserve(&c->data, piece.length));
     memcpy(c->data.items + c->data.count, piece.data, piece.length);
-    c->slots[index] = (count_slot){key, count, c->ends.count};
+    c->slots[index] = (count_slot){key, count, *place = c->ends.count};
     c->ends.items[c->ends.count++] = c->data.count += piece.length;
     return BPE_OK;
 }
@@ -82,10 +85,12 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size
         keys[i] = key_of(text.data + from, ends[i] - from, text.data + text.length);
         PREFETCH(&table.slots[home_of(keys[i], table.bits)]);
     }
-    for (size_t i = 0, from = start; i < count; from = ends[i++]) {
+    for (size_t i = 0, from = start, place; i < count; from = ends[i++]) {
         count_slot *slot = &table.slots[home_of(keys[i], table.bits)];
         if (!counts && LIKELY(same_key(slot->key, keys[i]) && !is_long(keys[i]))) slot->count++;
-        else TRY(add_slowly(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1));
+        else
+            TRY(add_slowly(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1,
+                           &place));
     }
     return BPE_OK;
 }

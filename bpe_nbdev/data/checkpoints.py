@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Place', 'Progress', 'remaining', 'locked_work_folder', 'Checkpoints']
 
-# %% ../../nbs/10_data/06_checkpoints.ipynb #ed2aacdd
+# %% ../../nbs/10_data/06_checkpoints.ipynb #b40dbcd5
 import os
 import shutil
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -129,25 +129,31 @@ def _flush(path: Path) -> None:
     with naming(path), open(path, "r+b") as file:
         os.fsync(file.fileno())
 
-# %% ../../nbs/10_data/06_checkpoints.ipynb #259df5ee
+# %% ../../nbs/10_data/06_checkpoints.ipynb #0e87dcc4
 _SECONDS = 10
 
 
 class Checkpoints:
-    """Resumes from a folder's checkpoint, if it has one, and takes new ones."""
+    """Resumes from a folder's checkpoint, if it has one, and takes new ones.
 
-    def __init__(self, folder: Path, settings: Manifest, layout: Layout) -> None:
+    `complete` fills in the settings that are slow to find. A new folder needs them only at its first checkpoint.
+    """
+
+    def __init__(
+        self, folder: Path, settings: Manifest, layout: Layout, complete: Callable[[], None] = lambda: None
+    ) -> None:
         self._folder, self._work, self._layout = folder, folder / WORK, layout
         self.state = Progress(settings)
         self._shards: list[Manifest] = []
-        if (self._work / _PROGRESS).exists():
+        if resumes := (self._work / _PROGRESS).exists():
+            complete()
             self._resume()
         ours = {name for shard in self._shards for name in files_of(shard)}
         for path in sorted(folder.iterdir()):
             if path.suffix in (".bin", ".idx", ".mask") and path.name not in ours:
                 raise ValueError(f"{path} is not from this work, and would pass for a shard: choose another folder")
         self._thread, self._latest = ThreadPoolExecutor(1), time.monotonic()
-        self._saving: Future[None] | None = None
+        self._saving = None if resumes else self._thread.submit(complete)
 
     def __enter__(self) -> Self:
         return self
@@ -191,6 +197,7 @@ class Checkpoints:
             self._saving.result()
 
     def _start_saving(self, writer: Writer) -> None:
+        writer.wait()
         self._wait()
         self.state.drafts = writer.drafts
         self._saving = self._thread.submit(self._save, deepcopy(self.state), writer.full)

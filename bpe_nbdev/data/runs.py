@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['encoder_for', 'Staging', 'on_workers']
 
-# %% ../../nbs/10_data/04_runs.ipynb #6646c8bb
+# %% ../../nbs/10_data/04_runs.ipynb #a5e2e277
 import io
 import json
-import re
 import secrets
 import struct
 import tempfile
@@ -24,7 +23,7 @@ import numpy as np
 
 from ..chat.conversations import ChatEncoder
 from ..core.added import allowed_ids
-from ..core.model import Model
+from ..core.model import as_bytes
 from ..core.protocol import TextTokenizer, as_tokenizer, end_of_text_id
 from ..corpus import Corpus, Part
 from ..corpus.plain import Bundle, bundled, whole_documents
@@ -37,35 +36,7 @@ from ..engine.workers import map_parts
 from ..support.files import naming
 from ..tokenizer import Tokenizer
 
-# %% ../../nbs/10_data/04_runs.ipynb #174fc3e0
-class _Spellings:
-    """Finds the spellings of a model's special tokens, except the allowed ones."""
-
-    def __init__(self, model: Model, allowed: Collection[int]) -> None:
-        specials = {token.encode(): token_id for token, token_id in model.special_tokens.items()}
-        self._wanted = {token for token, token_id in specials.items() if token_id not in allowed}
-        self._all, self._lengths = set(specials), sorted(set(map(len, specials)), reverse=True)
-        self._openings = re.compile(b"|".join(map(re.escape, sorted({token[:4] for token in specials}))))
-        self._starts = {token[:2] for token in self._wanted}
-
-    def _may_be_in(self, text: bytes) -> bool:
-        """Look for the first two bytes of each spelling, in NumPy, which is far quicker and lets other threads run."""
-        pairs = [np.frombuffer(text, "<u2", (len(text) - start) // 2, start) for start in (0, 1) if len(text) > start]
-        return any(
-            any((half == int.from_bytes(start, "little")).any() for half in pairs) if len(start) == 2 else start in text
-            for start in self._starts
-        )
-
-    def count(self, job: Job) -> Counter[str]:
-        text = b"\xff".join(job.texts) if self._wanted else b""  # no spelling has this byte
-        found, place = [], 0 if self._may_be_in(text) else len(text)
-        while place < len(text) and (match := self._openings.search(text, place)):
-            start = match.start()
-            found.append(next(filter(self._all.__contains__, (text[start : start + n] for n in self._lengths)), b""))
-            place = start + max(len(found[-1]), 1)
-        return Counter(token.decode() for token in found if token in self._wanted)
-
-
+# %% ../../nbs/10_data/04_runs.ipynb #25717e75
 def _whole_jobs(read: Iterable[Bundle]) -> Iterator[Job]:
     return (Job(bundle.texts) for bundle in bundled(whole_documents(read), JOB_BYTES))
 
@@ -75,15 +46,21 @@ class _BpeEncoder(BpeEncoder):
 
     def __init__(self, tok: Tokenizer, **options: Any) -> None:
         super().__init__(tok._engine, choose(tok.model, **options))
-        self._spellings = _Spellings(tok.model, self.choices.allowed)
+        specials = tok.model.special_tokens.items()
+        self._reported = {token_id: token for token, token_id in specials if token_id not in self.choices.allowed}
 
     def jobs(self, read: Iterable[Bundle]) -> Iterator[Job]:
         return _whole_jobs(read) if self.whole else super().jobs(read)
 
-    def encode(self, job: Job) -> Encoded:
-        return super().encode(job)._replace(spellings=self._spellings.count(job))
+    def cut_finder(self) -> Callable[[bytes], int] | None:
+        return None if self.whole else super().cut_finder()
 
-# %% ../../nbs/10_data/04_runs.ipynb #df7fbe72
+    def encode(self, job: Job) -> Encoded:
+        met = Counter(self.engine.spellings(job.texts) if self._reported else ())
+        spellings = {self._reported[token_id]: count for token_id, count in met.items() if token_id in self._reported}
+        return super().encode(job)._replace(spellings=spellings)
+
+# %% ../../nbs/10_data/04_runs.ipynb #a2f0efad
 @dataclass
 class _ConversationEncoder(Encoder):
     chats: ChatEncoder
@@ -93,7 +70,7 @@ class _ConversationEncoder(Encoder):
 
     def encode(self, job: Job) -> Encoded:
         rows = []
-        for record in map(Located.of, map(bytes, job.texts)):
+        for record in map(Located.of, map(as_bytes, job.texts)):
             try:
                 chat = self.chats.encode(
                     record.messages,
@@ -106,7 +83,7 @@ class _ConversationEncoder(Encoder):
             rows.append(np.array(chat.ids, np.uint32) | marks << np.uint32(MASK_SHIFT))
         return Encoded(np.concatenate(rows), np.cumsum([len(row) for row in rows], dtype=np.int64))
 
-# %% ../../nbs/10_data/04_runs.ipynb #074d177b
+# %% ../../nbs/10_data/04_runs.ipynb #7096d383
 @dataclass
 class _OtherEncoder(Encoder):
     tok: TextTokenizer
@@ -121,7 +98,7 @@ class _OtherEncoder(Encoder):
         ids: list[int] = []
         ends = []
         for text in job.texts:
-            ids += [*before, *self.tok.encode(str(text, "utf-8")), *after]
+            ids += [*before, *self.tok.encode(as_bytes(text).decode()), *after]
             ends.append(len(ids))
         if ids and not 0 <= min(ids) <= max(ids) < self.tok.vocab_size:  # narrowing would hide it
             raise ValueError(f"the tokenizer gave ids from {min(ids)} to {max(ids)}, outside its vocab_size")

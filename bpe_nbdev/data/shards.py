@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHARD_TOKENS', 'write_shards']
 
-# %% ../../nbs/10_data/01_shards.ipynb #51da5dd0
+# %% ../../nbs/10_data/01_shards.ipynb #ecfd99f1
 import os
 import re
 import secrets
@@ -44,10 +44,10 @@ from ..engine.encoding import Encoded, Encoder
 from ..engine.workers import check_executor
 from ..support.errors import one_of, warn
 from ..support.files import StrPath
-from ..support.parallel import thread_count
+from ..support.parallel import Pool, pool_of, thread_count
 from ..support.progress import progress_bar
 
-# %% ../../nbs/10_data/01_shards.ipynb #5aa4e9bd
+# %% ../../nbs/10_data/01_shards.ipynb #7f1c7618
 SHARD_TOKENS = 100_000_000
 _LLMC_BATCH = 4 * 1024
 
@@ -103,13 +103,13 @@ class _Work:
     threads: int | None
     advance: Callable[[int], object]
 
-    def left(self, state: Progress, executor: Executor | None = None) -> Iterator[Encoded]:
+    def left(self, state: Progress, executor: Executor | None = None, pool: Pool | None = None) -> Iterator[Encoded]:
         """The ids that are not written yet."""
         left: Iterator[Part] = parts(self.corpus, state.part_bytes)
         for part in islice(left, state.parts_done):
             self.advance(total_size(part) or 0)
         if executor is None:
-            return remaining(self.encoder.stream_parts(left, self.threads, self.advance), state, self.folder)
+            return remaining(self.encoder.stream_parts(left, pool or self.threads, self.advance), state, self.folder)
         staged = self.folder / WORK / f"staged-{secrets.token_hex(8)}"
         layout = layout_of(state.settings)
         staging = Staging(staged, np.dtype("<u4") if layout.masks else layout.dtype, self.threads or 1)
@@ -163,7 +163,7 @@ def _write(checkpoints: Checkpoints, writer: Writer, runs: Iterator[Encoded]) ->
         raise ValueError("the corpus is empty: give some text to encode")
     return checkpoints.finish(writer)
 
-# %% ../../nbs/10_data/01_shards.ipynb #a0bb937f
+# %% ../../nbs/10_data/01_shards.ipynb #dd4fde2f
 def write_shards(
     tok: Any,
     corpus: CorpusLike,
@@ -215,18 +215,27 @@ def write_shards(
             "dtype": layout.dtype.name,
             "shard_tokens": layout.shard_tokens,
             "validation_fraction": _checked_fraction(validation_fraction),
-            "corpus_fingerprint": corpus.fingerprint() if isinstance(corpus, Corpus) else None,
+            "corpus_fingerprint": "" if isinstance(corpus, Corpus) and corpus.size is not None else None,
         }
     )
+
+    def add_fingerprint() -> None:
+        settings["corpus_fingerprint"] = corpus.fingerprint() if isinstance(corpus, Corpus) else None
+
     with progress_bar("Sharding", total_size(corpus), "B", progress) as advance, _naming_missing_bytes(corpus):
         work = _Work(corpus=corpus, encoder=encoder, folder=folder, threads=threads, advance=advance)
         if (folder / MANIFEST).exists():
+            add_fingerprint()
             manifest = _checked_finished(folder, settings, work.left)
             shutil.rmtree(folder / WORK, ignore_errors=True)  # left by a run that was killed at its very end
         else:
-            with locked_work_folder(folder) as drafts, Checkpoints(folder, settings, layout) as checkpoints:
+            with (
+                locked_work_folder(folder) as drafts,
+                Checkpoints(folder, settings, layout, add_fingerprint) as checkpoints,
+                pool_of(threads) as pool,
+            ):
                 state = checkpoints.state
-                writer = Writer(drafts, layout, settings["validation_fraction"], state.drafts, validation_by)
-                manifest = _write(checkpoints, writer, work.left(state, executor))
+                writer = Writer(drafts, layout, settings["validation_fraction"], state.drafts, validation_by, pool)
+                manifest = _write(checkpoints, writer, work.left(state, executor, pool))
     _report(manifest)
     return manifest

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['for_validation', 'held_out', 'Draft', 'Writer', 'seal']
 
-# %% ../../nbs/10_data/05_writer.ipynb #e6508722
+# %% ../../nbs/10_data/05_writer.ipynb #5da3f7ce
 import os
 import zlib
+from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import Future
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,7 @@ from .layouts import MASK_SHIFT, Layout, megatron_index
 from .manifest import PREFIXES, Manifest, sha256
 from ..engine.encoding import Encoded
 from ..support.files import naming, replacing
+from ..support.parallel import Pool
 
 # %% ../../nbs/10_data/05_writer.ipynb #735dcf7b
 def for_validation(first: int, count: int, fraction: float) -> NDArray[np.bool_]:
@@ -44,7 +47,7 @@ def held_out(run: Encoded, first: int, fraction: float, by: str = "position") ->
         for part, mine in (("train", ~chosen), ("validation", chosen))
     }
 
-# %% ../../nbs/10_data/05_writer.ipynb #2aae7039
+# %% ../../nbs/10_data/05_writer.ipynb #3716f42a
 class Draft(NamedTuple):
     """How much of a shard is written."""
 
@@ -65,21 +68,42 @@ class Draft(NamedTuple):
         return {self.name: layout.file_size(self.tokens)} | ends | masks
 
 
-def _write_at(path: Path, offset: int, data: NDArray[Any]) -> None:
-    with naming(path), open(path, "ab") as file:
-        file.truncate(offset)
-        file.write(data.data)
+def _write_run(work: Path, layout: Layout, draft: Draft, run: Encoded) -> None:
+    ids = run.ids & np.uint32((1 << MASK_SHIFT) - 1) if layout.masks else run.ids
+    contents = [ids.astype(layout.dtype, copy=False)]
+    contents += [(run.ends + draft.tokens).astype("<i8")] if layout.name == "megatron" else []
+    contents += [(run.ids >> np.uint32(MASK_SHIFT)).astype(np.uint8)] if layout.masks else []
+    for (name, offset), data in zip(draft.sizes(layout).items(), contents, strict=True):
+        with naming(path := work / name), open(path, "r+b", opener=_open_or_create) as file:
+            file.seek(offset)
+            file.write(data.data)
+
+
+def _open_or_create(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o666)
 
 
 class Writer:
-    """Appends ids to the drafts in `work`, and lists those that are `full`."""
+    """Appends ids to the drafts in `work`, on the threads of any `pool`, and lists those that are `full`."""
 
     def __init__(
-        self, work: Path, layout: Layout, fraction: float, drafts: Mapping[str, Draft], by: str = "position"
+        self,
+        work: Path,
+        layout: Layout,
+        fraction: float,
+        drafts: Mapping[str, Draft],
+        by: str = "position",
+        pool: Pool | None = None,
     ) -> None:
-        self._work, self._layout, self._fraction, self._by = work, layout, fraction, by
+        self._work, self._layout, self._fraction, self._by, self._pool = work, layout, fraction, by, pool
+        self._writing: deque[Future[None]] = deque()
         self.drafts = {part: drafts.get(part, Draft(part)) for part in PREFIXES}
         self.full: list[Draft] = []
+
+    def wait(self, but_for: int = 0) -> None:
+        """Wait until the ids are in their files, but for so many of the latest writes."""
+        while len(self._writing) > but_for:
+            self._writing.popleft().result()
 
     def write(self, run: Encoded, first_document: int) -> None:
         """Write a run, whose first document has this number in the corpus."""
@@ -102,12 +126,11 @@ class Writer:
     def _append(self, part: str, run: Encoded) -> None:
         draft = self.drafts[part]
         if len(run.ids) or len(run.ends):
-            ids = run.ids & np.uint32((1 << MASK_SHIFT) - 1) if self._layout.masks else run.ids
-            contents = [ids.astype(self._layout.dtype, copy=False)]
-            contents += [(run.ends + draft.tokens).astype("<i8")] if self._layout.name == "megatron" else []
-            contents += [(run.ids >> np.uint32(MASK_SHIFT)).astype(np.uint8)] if self._layout.masks else []
-            for (name, size), data in zip(draft.sizes(self._layout).items(), contents, strict=True):
-                _write_at(self._work / name, size, data)
+            if self._pool and self._pool.size > 1:
+                self._writing.append(self._pool.executor.submit(_write_run, self._work, self._layout, draft, run))
+                self.wait(but_for=4 * self._pool.size)
+            else:
+                _write_run(self._work, self._layout, draft, run)
             self.drafts[part] = Draft(part, draft.number, draft.tokens + len(run.ids), draft.documents + len(run.ends))
 
     def end_shard(self, part: str) -> None:

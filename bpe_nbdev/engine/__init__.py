@@ -6,9 +6,10 @@
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
            'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'Pieces', 'unpack', 'Engine', 'engine_from', 'why_python']
 
-# %% ../../nbs/14_engine/01_engine.ipynb #79cc125f
+# %% ../../nbs/14_engine/01_engine.ipynb #779cfa5c
 import json
 import struct
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -37,7 +38,7 @@ from ..core.native_file import pack
 from ..core.split_tables import split_tables
 from ..core.steps import describe_split
 from ..support.errors import warn
-from ..support.parallel import stop_if_cancelled
+from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 
 # %% ../../nbs/14_engine/01_engine.ipynb #34cc35e1
 ALLOW_SPECIAL, ADD_BOS, ADD_EOS, DROP_MISSING, SKIP_SPECIAL, SKIP_UNKNOWN = 1, 2, 4, 8, 16, 1 << 21
@@ -45,7 +46,7 @@ HEAP_ONLY, AS_SEGMENTS, AS_PIECES, FIRST_CONTINUES, LAST_GOES_ON = (1 << bit for
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
 
-# %% ../../nbs/14_engine/01_engine.ipynb #414d8eb0
+# %% ../../nbs/14_engine/01_engine.ipynb #9d83c8de
 class Pieces(NamedTuple):
     """Distinct pieces in first-seen order: their bytes end to end, and native 64-bit ends and counts."""
 
@@ -63,6 +64,27 @@ class Pieces(NamedTuple):
     def add_up(cls, parts: Iterable["Pieces"]) -> "Pieces":
         """Add the counts of several parts, in order."""
         return cls(*_engine.add_up(parts))
+
+    @classmethod
+    def add_up_on(cls, threads: PoolOrCount, parts: Iterable["Pieces"]) -> "Pieces":
+        """The same as `add_up`, on threads."""
+        total = _engine.new_total()
+
+        def numbered() -> Iterator[tuple[Pieces, int]]:
+            number = 0
+            for part in parts:
+                yield part, number
+                number += len(part.ends) // 8
+
+        deque(map_in_order(lambda job: _engine.add_to(total, *job), numbered(), threads), maxlen=0)
+        data, ends, counts, first_seen = _engine.list_total(total)
+        total = None  # frees its tables
+        order = np.argsort(np.frombuffer(first_seen, np.uint64), kind="stable")  # quick on runs that are in order
+        return cls(data, ends, counts).select(order)
+
+    def select(self, indices: NDArray[np.intp]) -> "Pieces":
+        """The pieces with these indices, in that order."""
+        return Pieces(*_engine.select(self, indices.astype(np.uint64).tobytes()))
 
     def items(self) -> Iterator[tuple[bytes, int]]:
         """Yield each piece with its count."""
@@ -123,7 +145,7 @@ def _decodable(ids: Any) -> tuple[Any, Any]:
         return array, array.tolist()  # converting these to uint32 could wrap them into range
     return array, np.ascontiguousarray(array, np.uint32)
 
-# %% ../../nbs/14_engine/01_engine.ipynb #1a650e31
+# %% ../../nbs/14_engine/01_engine.ipynb #46339cce
 class Engine:
     """A native file, loaded into C. Any number of threads may share it."""
 
@@ -152,6 +174,10 @@ class Engine:
         ids, ends = _engine.encode_many(self.handle, tuple(texts), allowed, flags, dropout, seed, stop_if_cancelled)
         return np.frombuffer(ids, np.uint32), np.frombuffer(ends, np.int64)
 
+    def spellings(self, texts: Iterable[Text]) -> list[int]:
+        """The id of each special token whose spelling is in the texts, as often as it is."""
+        return memoryview(_engine.spellings(self.handle, tuple(texts), stop_if_cancelled)).cast("I").tolist()
+
     def decode(self, ids: Iterable[int], flags: int = 0, first_position: int = 0) -> bytes:
         """Join the tokens of `ids`. An error counts their positions from `first_position`."""
         return cast(bytes, self._decode(ids, flags, None, first_position))
@@ -178,7 +204,7 @@ class Engine:
         """The first place from `start`, and before `limit`, where the bytes can be cut safely; or 0."""
         return _engine.find_cut(self.handle, text, start, limit, for_counting)
 
-    def cut(self, text: bytes | bytearray, size: int, for_counting: bool = False) -> Iterator[memoryview]:
+    def cut(self, text: bytes | memoryview, size: int, for_counting: bool = False) -> Iterator[memoryview]:
         """Cut a text safely into parts of `size` bytes or, where need be, more."""
         rest = memoryview(text)
         while cut := self.find_cut(rest, size, len(rest), for_counting):

@@ -1,0 +1,81 @@
+// %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
+// %% nbs/02_csrc/24_totals.ipynb cell 1 fence 0
+#define BUCKETS 32
+
+typedef struct {
+    counter counter;
+    u64_list first_seen; /* by the piece's place in the counter */
+    uint64_t latest;     /* no number so far was higher */
+} bucket;
+
+typedef struct {
+    piece_key key;
+    size_t index; /* in the job */
+} keyed_piece;
+
+/* The counter uses the hash's top bits, so these are others. */
+static inline size_t bucket_of(piece_key key) { return (size_t)(key_hash(key) >> 27) % BUCKETS; }
+
+static inline piece_key key_at(piece_list pieces, size_t index) {
+    span piece = piece_at(pieces.data, pieces.ends, index);
+    return key_of(piece.data, piece.length, pieces.data + pieces.ends[pieces.count - 1]);
+}
+
+/* Bucket b gets `sorted` from starts[b] to starts[b + 1]. */
+static void sort_by_bucket(piece_list pieces, keyed_piece *sorted, size_t starts[BUCKETS + 1]) {
+    size_t next[BUCKETS] = {0};
+    for (size_t i = 0; i < pieces.count; i++) next[bucket_of(key_at(pieces, i))]++;
+    starts[0] = 0;
+    for (size_t b = 0; b < BUCKETS; b++) starts[b + 1] = starts[b] + next[b], next[b] = starts[b];
+    for (size_t i = 0; i < pieces.count; i++) {
+        piece_key key = key_at(pieces, i);
+        sorted[next[bucket_of(key)]++] = (keyed_piece){key, i};
+    }
+}
+
+static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_number, const keyed_piece *mine,
+                                size_t count) {
+    counter *c = &b->counter;
+    TRY(reserve_pieces(c, count));
+    TRY(u64_list_reserve(&b->first_seen, count));
+    bool overtaken = first_number < b->latest; /* by a later job */
+    if (!overtaken) b->latest = first_number + pieces.count;
+    for (size_t i = 0, place; i < count; i++) {
+        PREFETCH(&c->slots[home_of(mine[smaller(i + 16, count - 1)].key, c->bits)]);
+        size_t index = mine[i].index;
+        TRY(add_slowly(c, piece_at(pieces.data, pieces.ends, index), mine[i].key, pieces.counts[index],
+                       &place));
+        uint64_t *first_seen = &b->first_seen.items[place], number = first_number + index;
+        if (place == b->first_seen.count) b->first_seen.count++, *first_seen = number;
+        else if (overtaken && number < *first_seen) *first_seen = number;
+    }
+    return BPE_OK;
+}
+
+// %% nbs/02_csrc/24_totals.ipynb cell 5 fence 0
+typedef struct {
+    uint8_t *data;
+    uint64_t *ends, *counts;
+} piece_room;
+
+static void list_buckets(const bucket *buckets, piece_room out, uint64_t *first_seen) {
+    size_t size = 0, count = 0;
+    for (const bucket *b = buckets; b < buckets + BUCKETS; b++) {
+        const counter *c = &b->counter;
+        if (!c->ends.count) continue;
+        memcpy(out.data + size, c->data.items, c->data.count);
+        memcpy(first_seen + count, b->first_seen.items, c->ends.count * sizeof *first_seen);
+        list_counts(c, out.counts + count);
+        for (size_t i = 0; i < c->ends.count; i++) out.ends[count++] = size + c->ends.items[i];
+        size += c->data.count;
+    }
+}
+
+static void select_pieces(piece_list pieces, const uint64_t *order, size_t count, piece_room out) {
+    for (size_t i = 0, size = 0; i < count; i++) {
+        span piece = piece_at(pieces.data, pieces.ends, (size_t)order[i]);
+        memcpy(out.data + size, piece.data, piece.length);
+        out.ends[i] = size += piece.length;
+        out.counts[i] = pieces.counts[order[i]];
+    }
+}

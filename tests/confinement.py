@@ -31,8 +31,10 @@ def exit_status(work):
     except BaseException:
         traceback.print_exc()
         sys.stderr.flush()
+    else:
+        os._exit(0)
+    finally:  # even if there is no memory left to report in
         os._exit(1)
-    os._exit(0)
 
 
 def capped(megabytes=256, seconds=10):

@@ -153,6 +153,12 @@ def test_plots_hold_the_measures_under_any_name(tok):
     figure.savefig(io.BytesIO(), format="svg")
 
 
+@pytest.mark.parametrize("parallel, heights", [(False, [2, 1]), (True, [1, 3])], ids=["any texts", "translations"])
+def test_the_default_plot_shows_cost_only_for_translations(parallel, heights):
+    results = compare({"ours": Tokenizer.from_merges([(97, 98)])}, {"a": "ab", "b": "xyz"}, parallel=parallel)
+    assert [bar.get_height() for bar in plot_comparison(results, ax=Figure().subplots()).patches] == heights
+
+
 def test_commands(tok, tmp_path, monkeypatch, capsys):
     def run(line, status=0):
         assert main(line.split()) == status

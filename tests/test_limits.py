@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import string
 import struct
 import unicodedata
 import zlib
@@ -14,7 +15,17 @@ import regex
 from confinement import capped, memory_in_use
 from generators import NAMED_SPLITS
 
-from bpe_nbdev import CharTokenizer, Corpus, OpTokenizer, PieceCounts, SimpleVocab, TokenDataset, Tokenizer, _engine
+from bpe_nbdev import (
+    CharTokenizer,
+    Corpus,
+    OpTokenizer,
+    PieceCounts,
+    SimpleVocab,
+    TokenDataset,
+    Tokenizer,
+    _engine,
+    write_shards,
+)
 from bpe_nbdev.core.model import AddedToken, Pattern, build_model
 from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.engine import Engine
@@ -155,6 +166,25 @@ def test_thousands_of_special_tokens_with_a_common_prefix(prefix, split):
     ids = tok.encode_array(special[-1] * times, allowed_special="all", threads=1)
     assert ids.tolist() == [256 + 4999] * times
     assert tok.count(prefix * 100, allowed_special="all", threads=1) == len(prefix) * 100
+
+
+MANY_SPECIAL_TOKENS = {
+    "numbered": [f"<extra_id_{number}>" for number in range(10_000)],
+    "any start": ["".join(random.Random(seed).choices(string.ascii_letters, k=12)) for seed in range(10_000)],
+    "any length": ["<em>" + "x" * length for length in range(1, 1000)],
+}
+
+
+@pytest.mark.parametrize("kind", MANY_SPECIAL_TOKENS)
+@capped(megabytes=512, seconds=5)
+def test_sharding_html_with_thousands_of_special_tokens(kind, tmp_path):
+    """This takes well under a second, and over twenty if each tag in the text is tried against each token."""
+    special = MANY_SPECIAL_TOKENS[kind]
+    tok = Tokenizer.from_merges([], split="gpt2", special_tokens=[*special, "<|endoftext|>"])
+    page = '<div class="row"><p>some <em>text</em></p><embed src="x"></div>\n' * 100_000 + special[-1]
+    with pytest.warns(UserWarning, match="were met 1 times"):
+        manifest = write_shards(tok, [page], tmp_path, threads=1)
+    assert (manifest["tokens"], manifest["special_spellings"]) == (len(page) + 1, {special[-1]: 1})
 
 
 @capped(megabytes=64, seconds=30)

@@ -245,6 +245,24 @@ def test_files_saved_again_by_an_editor(tmp_path, monkeypatch, encoding):
     assert {path: Tokenizer.load(path, split="gpt2") for path in before} == before
 
 
+def test_spaces_after_merges(tmp_path):
+    trained_by_hf().model.save(str(tmp_path))
+    before, merges = Tokenizer.load(tmp_path), tmp_path / "merges.txt"
+    merges.write_bytes(merges.read_bytes().replace(b"\n", b" \n") + b"  \n")
+    assert Tokenizer.load(tmp_path) == before
+
+
+def test_tekken_in_any_order_of_keys_but_not_of_ranks(tmp_path):
+    tokens, path = [*BYTES, b"ab", b"cd"], tmp_path / "tekken.json"
+    vocab = [{"rank": rank, "token_bytes": b64encode(token).decode()} for rank, token in enumerate(tokens)]
+    config = {"pattern": r"\S+|\s+", "default_num_special_tokens": 20, "default_vocab_size": 278}
+    path.write_text(json.dumps({"vocab": vocab, "config": config}))
+    assert Tokenizer.load(path).encode("abcd") == [276, 277]
+    path.write_text(json.dumps({"config": config, "vocab": [*vocab[:256], vocab[257], vocab[256]]}))
+    with pytest.raises(ValueError, match="rank 257 stands where 256 belongs"):
+        Tokenizer.load(path)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_any_rank_file_gives_tiktokens_ids(tmp_path, seed):
     rng = random.Random(seed)
@@ -362,6 +380,22 @@ def test_a_cache_without_the_configuration_draws_a_warning(tmp_path, monkeypatch
         monkeypatch.setitem(sys.modules, name, hub)
     with pytest.warns(UserWarning, match="the cache has no tokenizer_config.json"):
         Tokenizer.from_pretrained("owner/model", local_files_only=True)
+
+
+def test_from_pretrained_passes_on_the_hubs_options_and_shows_no_bar_in_a_pipe(tmp_path, monkeypatch):
+    (tok := Tokenizer.from_merges([(97, 98)], split="gpt2")).export(tmp_path / "inner", "hf")
+    hub = mock.Mock(**{"snapshot_download.return_value": tmp_path, "are_progress_bars_disabled.return_value": False})
+    for name in "huggingface_hub", "huggingface_hub.utils":
+        monkeypatch.setitem(sys.modules, name, hub)
+    options = {"revision": "v1", "token": "made up", "local_files_only": True}
+    assert Tokenizer.from_pretrained("owner/model", subfolder="inner", **options).same_ids(tok)
+    given = hub.snapshot_download.call_args.kwargs
+    assert given.items() >= options.items() and "inner/tokenizer.json" in given["allow_patterns"]
+    assert [call[0] for call in hub.mock_calls[-3:]] == [
+        "disable_progress_bars",
+        "snapshot_download",
+        "enable_progress_bars",
+    ]
 
 
 def test_what_goes_wrong_on_the_hub_is_one_clear_error(tmp_path, monkeypatch):

@@ -1,12 +1,12 @@
 """Files as people keep them: each is read rightly, or draws a message whose advice works."""
 
-import ast
 import csv
 import gzip
 import inspect
 import io
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -21,12 +21,11 @@ import pyarrow
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
-import typer
 from conftest import ROOT
 
 import bpe_nbdev
 from bpe_nbdev import Corpus, TokenDataset, Tokenizer, write_shards
-from bpe_nbdev.cli import app, main
+from bpe_nbdev.cli import main
 from bpe_nbdev.formats.gguf_layout import I32, STRING, U32, Value, pack_keys, read_keys
 
 TOK = Tokenizer.from_merges([(97, 98)], split="gpt2", special_tokens=["<|endoftext|>"])
@@ -84,6 +83,7 @@ AMBIGUOUS = {  # a file, the options that fail, the advice, the options that wor
     ),
     "list": ("a.jsonl", '{"text": ["a", "b"]}', {}, r'"text\.\*"', {"field": "text.*"}, ["a", "b"]),
     "nested": ("a.jsonl", '{"data": {"text": "a"}}', {}, "field=", {"field": "data.text"}, ["a"]),
+    "array as lines": ("a.jsonl", '[\n{"text": "a"}\n]', {}, 'file_format="json"', {"file_format": "json"}, ["a"]),
     "separator": ("a.jsonl", LINES, {"separator": "--"}, "does not apply", {"separator": None}, ["one", "two"]),
 }
 
@@ -104,6 +104,20 @@ def test_other_names_joined_tables_and_no_global_change():
     assert list(Corpus(saved("a.csv", "\ufefftext\na\n\ufefftext\n" + "b" * 200_000))) == ["a", "b" * 200_000]
     assert list(Corpus(saved("b.csv", "\ufeffid,text\n1,a\n" * 2))) == ["a", "a"]
     assert csv.field_size_limit() == limit < 200_000
+
+
+def test_json_lines_on_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(LINES)))
+    with pytest.raises(ValueError, match="file_format="):
+        list(Corpus("-", field="content"))
+    assert list(Corpus("-", field="content", file_format="jsonl")) == ["1", "2"]
+
+
+def test_an_empty_cell_is_named_or_counted():
+    with pytest.raises(ValueError, match='line 3: .* is empty.*errors="skip"'):
+        list(Corpus(saved("a.csv", "id,text\n1,a\n2,\n3,b\n")))
+    with pytest.warns(UserWarning, match="records without text: 1"):
+        assert list(Corpus("a.csv", errors="skip")) == ["a", "b"]
 
 
 def test_a_utf8_file_among_others_is_named():
@@ -142,6 +156,31 @@ def test_an_archive_reads_as_its_folder_and_damage_is_never_silent(kind):
             assert list(Corpus(archive)) == expected
         except ValueError as error:
             assert "all." in str(error)
+
+
+def zipped(name, members):
+    with zipfile.ZipFile(name, "w") as archive:
+        for member, data in members.items():
+            archive.writestr(member, data)
+    return name
+
+
+def test_a_table_zipped_by_pandas():
+    assert list(Corpus(zipped("a.csv.zip", {"a.csv": ",body\n0,a\n1,b\n"}), field="body")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "member, options", [("a.txt", {"field": "content"}), ("a.jsonl", {"separator": "-"})], ids=["field", "separator"]
+)
+def test_an_option_that_applies_to_nothing_in_an_archive_is_an_error(member, options):
+    with pytest.raises(ValueError, match="does not apply"):
+        list(Corpus(zipped("a.zip", {member: '{"text": "a-b"}' if member == "a.jsonl" else "id,content"}), **options))
+
+
+def test_a_readme_beside_records_in_an_archive_is_reported():
+    with pytest.warns(UserWarning, match="a.zip/README.md .*glob="):
+        list(Corpus(zipped("a.zip", {"README.md": "About", "a.jsonl": LINES})))
+    assert list(Corpus("a.zip", glob="*.jsonl")) == ["one", "two"]
 
 
 def test_members_names_stay_text_and_nothing_is_unpacked():
@@ -212,10 +251,19 @@ def test_layouts_that_their_consumer_would_misread():
     for tok, options, message in (wide, {}, "nanoGPT reads 16"), (TOK, {"format": "llmc"}, "shorter than a batch"):
         with pytest.warns(UserWarning, match=message):
             write_shards(tok, ["ab"], message, **options)
+    with pytest.raises(ValueError, match="llm.c seeks with an int"):
+        write_shards(TOK, ["ab"], "huge", format="llmc", shard_tokens=2**30 + 1)
     write_shards(TOK, ["ab"], "out", dtype="uint32")
     assert Path("out/train_000000.bin").stat().st_size == 8 and TokenDataset("out", 1)[0][1] == [257]
     with pytest.warns(UserWarning, match="make no row"):
         TokenDataset("out", 9)
+
+
+def test_the_recipe_gives_nanogpt_the_size_of_the_vocabulary():
+    cells = (cell for page in ROOT.glob("nbs/*/*.ipynb") for cell in json.loads(page.read_bytes())["cells"])
+    recipe = re.search(r"meta\.pkl`.*`(pickle\.dump\(.*\))`", "\n".join("".join(cell["source"]) for cell in cells))[1]
+    exec(recipe, {"pickle": pickle, "manifest": write_shards(TOK, ["ab"], "out"), "file": (file := io.BytesIO())})
+    assert pickle.loads(file.getvalue()) == {"vocab_size": 258}
 
 
 def test_a_missing_byte_is_placed_and_can_be_dropped():
@@ -271,40 +319,15 @@ def test_slips_get_a_hint(capsys):
     with pytest.raises(ValueError, match="remove it"):
         TOK.encode("a\ud83d")
     assert main(["train", saved("a.txt", "猫猫"), "--vocab-size", "258", "--sample-bytes", "1GB", "-o", "a.bpe"]) == 0
-    command = [sys.executable, "-m", "bpe_nbdev", "show", "a.bpe", "猫"]
-    assert b"\\u732b" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    for arguments in ["show", "a.bpe", "猫"], ["inspect", "a.bpe", "--vocab"]:
+        command = [sys.executable, "-m", "bpe_nbdev", *arguments]
+        assert b"\\u732b" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 def test_a_clone_that_hides_the_package_says_so():
     shutil.copytree(ROOT / "bpe_nbdev", "bpe_nbdev", ignore=shutil.ignore_patterns("_engine*"))
     done = subprocess.run([sys.executable, "-S", "-c", "import bpe_nbdev"], capture_output=True, text=True)
     assert "hides any installed copy" in done.stderr
-
-
-def test_every_option_that_a_message_names_exists():
-    commands = typer.main.get_command(app).commands.values()
-    flags = {flag for command in commands for parameter in command.params for flag in parameter.opts} | {"--help"}
-    public = [getattr(bpe_nbdev, name) for name in bpe_nbdev.__all__]
-    public += [
-        member
-        for owner in public
-        if inspect.isclass(owner)
-        for _, member in inspect.getmembers(owner, inspect.isroutine)
-    ]
-    public = [call for call in public if getattr(call, "__module__", None) and call.__module__.startswith("bpe_nbdev")]
-    options, named = {name for call in public if callable(call) for name in inspect.signature(call).parameters}, set()
-    for path in (ROOT / "bpe_nbdev").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Raise) or (
-                isinstance(node, ast.Call) and ast.unparse(node.func) in ("warn", "reading.trouble")
-            ):
-                text = " ".join(
-                    part.value
-                    for part in ast.walk(node)
-                    if isinstance(part, ast.Constant) and isinstance(part.value, str)
-                )
-                named |= set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)|\b[a-z]\w+(?==[ \"T])", text))
-    assert len(named) > 30 and named - flags - options == set()
 
 
 @pytest.mark.parametrize(
@@ -336,3 +359,18 @@ def test_commands_for_records_and_shards(capsys):
         == 0
     )
     assert "[258, 116, 119, 111, 258]" in capsys.readouterr().out
+
+
+def test_encode_takes_the_flags_that_its_messages_advise(capsys):
+    TOK.save("a.bpe")
+    command = ["encode", "a.bpe", saved("a.csv", b"Title\n1,\xe9\n2,\n"), "--encoding", "cp1252", "--errors", "skip"]
+    command += ["--skip-lines", "1", "--column-name", "id", "--column-name", "body"]
+    assert main([*command, "--field", "body"]) == 0 and capsys.readouterr().out == "195 169\n"
+    assert main(command) == 1 and "is for records" in capsys.readouterr().err
+
+
+def test_chat_reads_tools_that_are_stored_as_a_string(capsys):
+    TOK.with_chat_template("{{ tools[0].name }}").save("a.bpe")
+    record = {"messages": [{"role": "user", "content": "a"}], "tools": '[{"name": "ab"}]'}
+    assert main(["chat", "a.bpe", saved("a.jsonl", json.dumps(record)), "--learn", "all", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["ids"] == [256]

@@ -2,24 +2,38 @@
 
 import json
 import random
+import struct
+import subprocess
 import warnings
+import zlib
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
 import regex
 import tokenizers
+from confinement import capped
+from conftest import ROOT
 from generators import ADDED, NAMED_SPLITS, UNSTABLE, later_models, random_text, random_unicode, valid_texts
+from test_dropout import plain_dropout
 
 from bpe_nbdev import PieceCounts, Split, Tokenizer, crosscheck, reference
+from bpe_nbdev.cli import main
+from bpe_nbdev.core.dropout import scrambled
 from bpe_nbdev.core.model import BEHAVIORS, Pattern
+from bpe_nbdev.core.native_file import pack
+from bpe_nbdev.core.normalizing import rewritten
 from bpe_nbdev.core.splitting import PATTERNS
 from bpe_nbdev.core.steps import STEP_LISTS, split_steps
 from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import Engine, encoding
 from bpe_nbdev.engine.jobs import jobs
+from bpe_nbdev.formats.gguf_splits import split_named
 
 LATER = list(later_models(0))
 TEXTS = valid_texts(3, 150, UNSTABLE)
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
 
 
 def engine_of(steps):
@@ -42,12 +56,66 @@ def random_pattern(rng, depth=0):
     return "|".join(branch() for _ in range(rng.randint(1, 3)))
 
 
+def split_step(source, behavior="isolated"):
+    """A step as a `tokenizer.json` has it."""
+    name = behavior.title().replace("_", "")
+    return {"type": "Split", "pattern": {"Regex": source}, "behavior": name, "invert": False}
+
+
+@pytest.fixture(scope="module")
+def json_with(tmp_path_factory):
+    """Write a `tokenizer.json` with given steps. Its vocabulary was trained unsplit, so wrong cuts show in the ids."""
+    Tokenizer.train(TEXTS, 600, split="none").export(folder := tmp_path_factory.mktemp("hf"), "hf")
+    file, path = json.loads((folder / "tokenizer.json").read_bytes()), folder / "tokenizer.json"
+
+    def write(steps):
+        path.write_text(json.dumps(file | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}))
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def exported_ids(tmp_path_factory):
+    """Encode with a tokenizer's C export. Every export has the same source, so it is compiled once."""
+    Tokenizer.from_merges([]).export(folder := tmp_path_factory.mktemp("c"), "c")
+    subprocess.run(["cc", "-std=c11", "bpe.c", "main.c", "-o", "tokenize"], cwd=folder, check=True)
+    source = (folder / "bpe.c").read_bytes()
+
+    def encode(tok, texts):
+        tok.export(folder, "c", overwrite=True)
+        assert (folder / "bpe.c").read_bytes() == source
+        framed = b"".join(b"%d\n%b" % (len(text), text) for text in map(str.encode, texts))
+        command = [folder / "tokenize", "encode", folder / "tokenizer.bpe", "--framed"]
+        return [list(map(int, line.split())) for line in subprocess.check_output(command, input=framed).splitlines()]
+
+    return encode
+
+
+def ids_in_tokenizers(path, texts):
+    return [row.ids for row in tokenizers.Tokenizer.from_file(str(path)).encode_batch(texts)]
+
+
 @pytest.mark.parametrize("name", NAMED_SPLITS[1:])
 def test_hand_written_splitters_equal_their_tables(name):
     rng, by_hand, by_table = random.Random(0), engine_of((name,)), engine_of(tuple(map(Split, PATTERNS[name])))
     assert not by_table.needs_python
     for text in [random_text(rng) for _ in range(400)] + [random_text(rng, 9000) for _ in range(3)]:
         assert by_table.split(text) == by_table.split(text, use_blocks=False) == by_hand.split(text), text
+
+
+@pytest.mark.parametrize("kind", [Split, Pattern])
+@pytest.mark.parametrize("anchor", ["^", "$", r"\A", r"\Z"])
+def test_anchors_split_as_the_plain_twin_does(kind, anchor):
+    for source in (rf"(?{flags}:\S{anchor}|{anchor}\s|[\b])" for flags in ["", "m", "s"]):
+        assert not (engine := engine_of(steps := (kind(source),))).needs_python
+        for text in map(str.encode, TEXTS):
+            assert engine.split(text) == reference.split(text, steps), (source, text)
+
+
+def test_digits_are_grouped_from_a_word_boundary():
+    engine = engine_of((Split(r"\d{1,3}(?=(?:\d{3})*\b)"),))
+    assert engine.split(b"pay 1234567 now") == [b"pay ", b"1", b"234", b"567", b" now"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -84,6 +152,39 @@ def test_every_way_of_encoding_equals_the_plain_twin(name):
             assert len(spans) == len(ids) and (np.diff(spans[:, 0]) >= 0).all() and (spans <= len(text)).all()
 
 
+@pytest.mark.parametrize("name", ["deepseek", "steps", "nfc"])
+def test_dropout_equals_the_plain_twin(name):
+    tok = Tokenizer(model := replace(later_models(0)[name], added=()))
+    for seed, text in enumerate(TEXTS[:40]):
+        own_seed = scrambled(seed)  # with these models, each stretch between added tokens draws its own
+        expected = plain_dropout(model, rewritten(text, model).encode(), 0.3, own_seed)
+        assert tok.encode(text, dropout=0.3, seed=seed) == expected, text
+
+
+@pytest.mark.parametrize("name", ["deepseek", "steps", "nfc"])
+def test_threads_share_out_one_text(name, monkeypatch):
+    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 300)
+    tok, text = Tokenizer(later_models(0)[name]), "".join(TEXTS).encode()
+    assert len(list(jobs([Bundle([text], True)], tok._engine, 300))) > 20
+    assert tok.encode_array(text, threads=2).tolist() == reference.PlainTokenizer(tok.model).encode(text)
+
+
+@pytest.mark.parametrize("name", ["deepseek", "steps"])
+def test_a_span_holds_its_token(name):
+    tok = Tokenizer(later_models(0)[name])
+    for text in map(str.encode, TEXTS):
+        assert [text[start:end] for start, end in tok.spans(text)] == [tok.vocab[i] for i in tok.encode(text)]
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFKC"])
+def test_spans_point_into_the_text_before_it_was_normalized(form):
+    tok, theirs = Tokenizer.train("ab", 256, normalize=form), getattr(tokenizers.normalizers, form)()
+    for text in TEXTS:
+        ids, spans = tok.encode(text), tok.spans(text, "char")
+        for (start, end), group in groupby(zip(spans, ids, strict=True), lambda pair: pair[0]):
+            assert tok.decode([i for _, i in group]) == theirs.normalize_str(text[start:end]), text
+
+
 @pytest.mark.parametrize("name", LATER)
 def test_the_export_and_the_file_hold_it_all(name, tmp_path):
     tok, rng = Tokenizer(later_models(1)[name]), random.Random(6)
@@ -91,6 +192,18 @@ def test_the_export_and_the_file_hold_it_all(name, tmp_path):
     tok.save(tmp_path / "tok.bpe")
     assert Tokenizer.load(tmp_path / "tok.bpe") == tok
     assert (tmp_path / "tok.bpe").read_bytes()[8] == (1 if name == "nfc" else 2)
+
+
+@pytest.mark.parametrize("field", ["classes", "ranges", "passes", "first range", "last entry"])
+def test_a_damaged_table_is_refused_though_the_checksum_is_right(field, tmp_path):
+    data = bytearray(pack(later_models(0)["deepseek"]))
+    size = struct.unpack_from("<I", data, 64)[0]  # of the tables, which come last
+    back = {"classes": size, "ranges": size - 4, "passes": size - 8, "first range": size - 12, "last entry": 4}[field]
+    struct.pack_into("<I", data, len(data) - back, 0xFFFFFF)
+    struct.pack_into("<I", data, 12, zlib.crc32(data[16:]))
+    (tmp_path / "tok.bpe").write_bytes(data)
+    with pytest.raises(ValueError, match="tables are malformed"):
+        Tokenizer.load(tmp_path / "tok.bpe")
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKC"])
@@ -112,20 +225,45 @@ def test_training_equals_the_reference_and_exports(split, tmp_path):
     assert crosscheck(normal, TEXTS, ["hf"])
 
 
-def test_the_families_give_the_ids_of_tokenizers(shared_data, tmp_path):
-    Tokenizer.train(TEXTS, 600, split="none").export(tmp_path, "hf")
-    file, without_table = json.loads((tmp_path / "tokenizer.json").read_bytes()), []
+def test_the_command_line_trains_with_steps_and_a_normal_form(tmp_path):
+    (tmp_path / "a.txt").write_bytes(text := "".join(TEXTS).encode())
+    options = ["--raw", "--vocab-size", "330", "--split", r"regex:\p{N}", "--split", "tekken", "--normalize", "NFKC"]
+    assert main(["train", str(tmp_path / "a.txt"), *options, "-o", str(tmp_path / "a.bpe")]) == 0
+    expected = Tokenizer.train(text, 330, split=[regex.compile(r"\p{N}"), "tekken"], normalize="NFKC")
+    assert Tokenizer.load(tmp_path / "a.bpe").same_ids(expected)
+
+
+def test_the_families_give_the_ids_of_tokenizers(json_with, exported_ids):
+    families, without_table = json.loads((ROOT / "tests/vectors/families.json").read_bytes()), []
     texts = [*TEXTS, "12345678 1,234,567.89 中文カナ한글 getURLs I'M…"]
-    for family in json.loads((shared_data.parent / "vectors/families.json").read_bytes()):
-        file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": family["steps"]}
-        (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    for family in families:
+        expected = ids_in_tokenizers(path := json_with(family["steps"]), texts)
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("always")
-            tok = Tokenizer.load(tmp_path / "tokenizer.json")
-        without_table += [family["name"]] * bool(said)
-        theirs = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
-        assert tok.encode_batch(texts).tolist() == [row.ids for row in theirs.encode_batch(texts)], family["name"]
-    assert without_table == ["afmoe"]
+            tok = Tokenizer.load(path)
+        assert tok.encode_batch(texts).tolist() == expected, family["name"]
+        theirs = tokenizers.Tokenizer.from_file(str(path)).pre_tokenizer
+        for text in [] if said else texts:  # a wrong cut shows in the ids only where a merge would cross it
+            lengths = [len(piece) for piece, _ in theirs.pre_tokenize_str(text)]
+            assert list(map(len, tok._engine.split(text.encode()))) == lengths, (family["name"], text)
+        if said:
+            without_table.append(family["name"])
+        else:
+            assert exported_ids(tok, texts) == expected, family["name"]
+        for split in set(map(split_named, family["gguf_names"])) - {tok.model.split}:
+            with warnings.catch_warnings(action="ignore"):
+                from_gguf = Tokenizer(replace(tok.model, split=split))
+            assert from_gguf.encode_batch(texts).tolist() == expected, family["gguf_names"]
+    assert len(families) == 32 and without_table == ["afmoe"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_steps_give_the_ids_of_tokenizers_in_the_export(seed, json_with, exported_ids):
+    rng, texts = random.Random(100 + seed), [text[:16] for text in TEXTS]
+    steps = [split_step(random_pattern(rng), rng.choice(BEHAVIORS)) for _ in range(rng.randint(1, 3))]
+    unsplit = ids_in_tokenizers(json_with([BYTE_LEVEL]), texts)
+    tok = Tokenizer.load(path := json_with([*steps, BYTE_LEVEL]))
+    assert exported_ids(tok, texts) == tok.encode_batch(texts).tolist() == ids_in_tokenizers(path, texts) != unsplit
 
 
 @pytest.mark.parametrize("source", [r"(\w)\1", r"[ab]{40}a"])
@@ -139,3 +277,83 @@ def test_a_pattern_without_a_table_runs_in_python_and_says_so(source, tmp_path):
 
 def test_a_table_does_not_backtrack():
     assert engine_of((Pattern("(a+)+b|a"),)).split(b"a" * 200_000) == [b"a"] * 200_000
+
+
+HAN = [chr(0x4E00 + 2 * number) for number in range(10_000)]
+WITHOUT_TABLE = {
+    "many states": ["[ab]{40}a"],
+    "counted repeat": ["a{90000}"],
+    "nested repeats": ["((a{1,40}){1,40}){1,40}"],
+    "deep nesting": ["(?:a" * 100 + ")?" * 99 + ")"],
+    "many alternatives": ["|".join(HAN)],
+    "many classes": ["".join(f"[a{character}]" for character in HAN[:5000])],
+    "many look-aheads": ["".join(f"(?!{character})" for character in HAN[:1000]) + "a"],
+    "long": ["ab" * 31_000],
+    "many passes": ["a(?=a*b)"] * 140,
+}
+TOO_LARGE = {
+    "counted repeat": ["a{4000000000}"],
+    "nested repeats": ["(?:" * 30 + "a" + ")+" * 30],
+    "repeated property": [r"\p{L}{90000}"],
+    "many properties": [r"\p{L}" * 10_000],
+    "deep nesting": ["(" * 5000 + "a" + ")" * 5000],
+    "deep class": ["[" * 5000 + "a" + "]" * 5000],
+    "many groups": ["(?:)" * 90_000 + "a"],
+    "long": ["a" * 3_000_000],
+    "many steps": [f"a{{{90_000 + number}}}" for number in range(2000)],
+}
+
+
+def ways_to_make(sources, json_with):
+    """Training with these patterns, and loading them from a `tokenizer.json`."""
+    yield lambda: Tokenizer.train("aab ab", 256, split=list(map(Split, sources)))
+    yield lambda: Tokenizer.load(json_with([*map(split_step, sources), BYTE_LEVEL]))
+
+
+@pytest.mark.parametrize("kind", WITHOUT_TABLE)
+@capped(megabytes=256, seconds=20)
+def test_a_hostile_pattern_runs_in_python_and_is_not_exported(kind, json_with, tmp_path):
+    text = "aab ab \U000323b0"  # its last character makes `regex` compile the pattern again, corrected to Unicode 16
+    for make in ways_to_make(WITHOUT_TABLE[kind], json_with):
+        with pytest.warns(UserWarning, match="has no table.*runs in Python"):
+            tok = make()
+        assert tok.decode(tok.encode(text)) == text
+        with pytest.raises(ValueError, match="C export.*has no table") as refusal:
+            tok.export(tmp_path / "c", "c")
+        assert WITHOUT_TABLE[kind][0][:8] in str(refusal.value) and not (tmp_path / "c").exists()
+
+
+@pytest.mark.parametrize("source", ["(?x)a" + "*" * 90_000, "(?if)" + "[a-\uffff]" * 30_000], ids=["verbose", "folded"])
+@capped(megabytes=128, seconds=10)
+def test_a_hostile_pattern_with_flags_is_refused(source):
+    with pytest.raises(ValueError, match="over 100,000 parts|nested too deeply"):
+        Tokenizer.train("aab ab", 256, split=Pattern(source))
+
+
+@pytest.mark.parametrize("kind", TOO_LARGE)
+@capped(megabytes=128, seconds=10)
+def test_a_hostile_pattern_that_is_too_large_is_refused(kind, json_with):
+    for make in ways_to_make(TOO_LARGE[kind], json_with):
+        with pytest.raises(ValueError, match="over 100,000 parts|over 200,000 characters|nested too deeply|recursion"):
+            make()
+
+
+@capped(seconds=3)
+def test_a_stored_split_of_many_large_steps_is_refused(tmp_path):
+    (tmp_path / "a.bpe").write_bytes(pack(reference.model_from_merges([], (Split("a{90000}"),) * 300)))
+    with pytest.raises(ValueError, match="over 100,000 parts"):
+        Tokenizer.load(tmp_path / "a.bpe")
+
+
+@capped(seconds=3)
+def test_many_steps_that_remove_text_are_refused(json_with):
+    steps = [split_step(rf"[\s\S]{{{count}}}|[\s\S]", "removed") | {"invert": True} for count in range(1, 200)]
+    with pytest.raises(ValueError, match="a third pre-tokenizer"):
+        Tokenizer.load(json_with([*steps, BYTE_LEVEL]))
+
+
+def test_a_pattern_as_long_as_the_first_release_took_still_loads(tmp_path):
+    step = Pattern("[" + r"\u4e00" * 40_000 + "]+")
+    (tmp_path / "a.bpe").write_bytes(pack(reference.model_from_merges([], (step,))))
+    with warnings.catch_warnings(action="ignore"):
+        assert Tokenizer.load(tmp_path / "a.bpe").model.split == (step,)

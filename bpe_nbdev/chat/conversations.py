@@ -100,7 +100,7 @@ class Chat(Picture):
         text = "".join(f"«{text_row(shown, color)}»" if learned else "".join(shown) for learned, shown in runs)
         return text.replace("↵", "↵\n").rstrip("\n") + f"\n({self._caption()})"
 
-# %% ../../nbs/11_chat/03_conversations.ipynb #d2445196
+# %% ../../nbs/11_chat/03_conversations.ipynb #900d5c4b
 def _check_messages(messages: Any) -> None:
     if not isinstance(messages, list | tuple) or not all(isinstance(message, Mapping) for message in messages):
         raise TypeError('messages must be a list of dictionaries, such as {"role": "user", "content": "Hi"}')
@@ -140,7 +140,10 @@ class ChatEncoder:
         self.variables = {"documents": None, **token_variables(engine.model)}
         self._closings: tuple[Hashable, list[str]] = None, []
         if not template_of(engine.model, with_tools=True):
-            raise ValueError('this tokenizer has no chat template: give it one with with_chat_template("chatml")')
+            raise ValueError(
+                'this tokenizer has no chat template: give it one with with_chat_template("chatml") '
+                "(bpe-nbdev edit --chat-template chatml)"
+            )
 
     def _learned(
         self, run: Render, messages: Sequence[Message], text: str, prompt: bool, key: Hashable

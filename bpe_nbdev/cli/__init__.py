@@ -19,7 +19,7 @@ import bpe_nbdev as package
 from . import budgets, commands, data, editing, shards, vocabularies
 from ..support.display import printable
 
-# %% ../../nbs/15_cli/01_cli.ipynb #887093e7
+# %% ../../nbs/15_cli/01_cli.ipynb #b243915e
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for _command in commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect:
     app.command()(_command)
@@ -80,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 141
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
     except MemoryError:
-        _say("error", "out of memory: use a split, or a sample of the corpus (--sample-bytes)")
+        _say("error", "out of memory: in training, use a split, or a sample of the corpus (train --sample-bytes)")
     except (ValueError, RuntimeError, ImportError) as error:
         _say("error", error)
     except Exception as error:

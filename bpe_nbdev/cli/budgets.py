@@ -31,7 +31,7 @@ from ..engine.chunking import Chunk
 from ..engine.encoding import BpeEncoder, choose
 from ..support.progress import progress_bar
 
-# %% ../../nbs/15_cli/06_budgets.ipynb #c1365106
+# %% ../../nbs/15_cli/06_budgets.ipynb #721c78a4
 @reads_corpus
 def chunks(
     tokenizer: TokenizerArgument,
@@ -90,7 +90,7 @@ def chat(
         try:
             found = tok.encode_chat(
                 record.messages,
-                tools=record.tools,
+                tools=json.loads(record.tools) if isinstance(record.tools, str) else record.tools,
                 learn=learn,
                 allowed_special="all" if allow_special else (),
                 drop_missing=drop_missing,

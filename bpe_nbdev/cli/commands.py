@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['train', 'export', 'encode', 'decode', 'check', 'inspect']
 
-# %% ../../nbs/15_cli/03_commands.ipynb #73fb6e25
+# %% ../../nbs/15_cli/03_commands.ipynb #2d60364f
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,6 +35,8 @@ from bpe_nbdev.cli.options import (
     TokenizerOutput,
     Weights,
     check_tokenizer_output,
+    corpus_flags,
+    corpus_of,
     counting,
     load_tokenizer,
     merging,
@@ -114,7 +117,7 @@ def export(
     left_out = {"pattern": pattern_of(tok.model), "special_tokens": tok.special_tokens} if format == "tiktoken" else {}
     print_report({"exported": output, **left_out}, as_json=False)
 
-# %% ../../nbs/15_cli/03_commands.ipynb #b261f1fe
+# %% ../../nbs/15_cli/03_commands.ipynb #5d68e4d1
 _Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]
 
 
@@ -129,6 +132,17 @@ def _blocks(name: str, label: str, progress: bool | None) -> Iterator[bytes]:
             yield block
 
 
+_RECORD_FLAGS = corpus_flags("glob", "encoding", "errors", "raw", "skip_lines", "column_name")
+
+
+def _refuse_record_flags(given: dict[str, Any]) -> None:
+    usual = signature(corpus_of).parameters
+    for name, value in given.items():
+        if value != usual[name].default:
+            raise ValueError(f"--{name.replace('_', '-')} is for records: name their --field too")
+
+
+@passes_on(_RECORD_FLAGS)
 def encode(
     tokenizer: TokenizerArgument,
     file: _Input = "-",
@@ -142,21 +156,23 @@ def encode(
         str | None, Option(help="With --field: the format. Standard input is jsonl by default.")
     ] = None,
     progress: Progress = None,
+    **reading: Any,
 ) -> None:
-    """Turn exact bytes into ids, separated by spaces."""
+    """Turn exact bytes into ids, separated by spaces. The flags for reading files apply only with --field."""
     tok = load_tokenizer(tokenizer)
     choices = choose(
         tok.model, allowed_special="all" if allow_special else (), bos=bos, eos=eos, drop_missing=drop_missing
     )
 
     if field is not None:
-        records = Corpus(file, field=field, file_format=file_format or ("jsonl" if file == "-" else None))
+        records = corpus_of(
+            [file], field=field, file_format=file_format or ("jsonl" if file == "-" else None), **reading
+        )
         for texts, _ in bundled(whole_documents(records.bundles()), JOB_BYTES):
             rows = Batch(*encoding.gather(BpeEncoder(tok._engine, choices).stream([Bundle(texts, True)], threads)))
             sys.stdout.writelines(" ".join(map(str, row)) + "\n" for row in rows.tolist())
         return
-    if file_format is not None:
-        raise ValueError("--file-format is for records: name their --field too")
+    _refuse_record_flags({"file_format": file_format} | reading)
 
     def one_document() -> Iterator[Bundle]:
         yield from (Bundle([block], False) for block in _blocks(file, "Encoding", progress))

@@ -32,7 +32,14 @@ from ..evaluation import evaluate
 from ..evaluation.audit import Audit
 from ..support.display import quoted
 
-# %% ../../nbs/15_cli/08_editing.ipynb #21518f42
+# %% ../../nbs/15_cli/08_editing.ipynb #294fa62c
+def _template_in(name: str) -> str:
+    try:
+        return "".join(map(str, Corpus(name, file_format="text")))
+    except (ValueError, FileNotFoundError):  # their advice is about a corpus, whose flags this command lacks
+        raise ValueError(f"{name} is no text file: give a file of Jinja source, saved as UTF-8, or chatml") from None
+
+
 def edit(
     tokenizer: TokenizerArgument,
     output: TokenizerOutput,
@@ -55,9 +62,7 @@ def edit(
         special or (), bos_token=bos_token, eos_token=eos_token, pad_token=pad_token
     )
     if chat_template is not None:
-        tok = tok.with_chat_template(
-            chat_template if chat_template == "chatml" else "".join(map(str, Corpus(chat_template, file_format="text")))
-        )
+        tok = tok.with_chat_template(chat_template if chat_template == "chatml" else _template_in(chat_template))
     tok.save(output)
     print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)
 

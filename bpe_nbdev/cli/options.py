@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
            'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'split_of',
-           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'merging', 'counting', 'passes_on',
-           'reads_corpus']
+           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'merging', 'counting', 'passes_on', 'corpus_of',
+           'corpus_flags', 'reads_corpus']
 
 # %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
@@ -119,8 +119,8 @@ def passes_on(*groups: Command) -> Callable[[Command], Command]:
 
     return decorate
 
-# %% ../../nbs/15_cli/02_options.ipynb #4e106778
-def _corpus(
+# %% ../../nbs/15_cli/02_options.ipynb #81f17eed
+def corpus_of(
     paths: Annotated[
         list[str], Argument(metavar="CORPUS...", help="Files, folders, patterns or URLs; - is standard input.")
     ],
@@ -143,6 +143,7 @@ def _corpus(
         list[str] | None, Option(help="For a table with no header. Repeat this for each column.")
     ] = None,
 ) -> Corpus:
+    """The corpus that a command's paths and flags describe."""
     return Corpus(
         paths, glob=glob, documents=documents, separator=separator, field=field, encoding=encoding, errors=errors,
         raw=raw, sample_bytes=sample_bytes, seed=seed, file_format=file_format, skip_lines=skip_lines,
@@ -150,12 +151,17 @@ def _corpus(
     )  # fmt: skip
 
 
+def corpus_flags(*names: str) -> Command:
+    """Some of the corpus flags, as a group for `passes_on`."""
+    return _taking([inspect.signature(corpus_of).parameters[name] for name in names], lambda: None)
+
+
 def reads_corpus(command: Command) -> Command:
     """Give a command the corpus flags in place of its parameter `corpus`, or `corpora` for one to each path.
 
     With `weights`, `corpus` is a list that has one for each path.
     """
-    corpus_parameters = inspect.signature(_corpus).parameters
+    corpus_parameters = inspect.signature(corpus_of).parameters
     paths, *flags = corpus_parameters.values()
     declared = inspect.signature(command).parameters
     own = [paths if name in ("corpus", "corpora") else value for name, value in declared.items()]
@@ -165,11 +171,11 @@ def reads_corpus(command: Command) -> Command:
         given = {name: arguments.pop(name) for name in corpus_parameters}
         if "corpora" in declared:
             names = given.pop("paths")
-            command(corpora={name: _corpus([name], **given) for name in names}, **arguments)
+            command(corpora={name: corpus_of([name], **given) for name in names}, **arguments)
         elif arguments.get("weights"):
             names = given.pop("paths")
-            command(corpus=[_corpus([name], **given) for name in names], **arguments)
+            command(corpus=[corpus_of([name], **given) for name in names], **arguments)
         else:
-            command(corpus=_corpus(**given), **arguments)
+            command(corpus=corpus_of(**given), **arguments)
 
     return _taking(own + flags, with_corpus)

@@ -4,18 +4,21 @@
 
 # %% auto #0
 __all__ = ['NESTED_CLASSES', 'CODE', 'ESCAPE', 'MAX_PATTERN_PARTS', 'Syntax', 'repeat_counts', 'parse_pattern',
-           'source_for_regex', 'checked_step', 'checked_pattern']
+           'source_for_regex', 'check_length', 'within_limit', 'checked_step', 'checked_pattern']
 
-# %% ../../nbs/01_core/12_patterns.ipynb #9b3123ed
+# %% ../../nbs/01_core/12_patterns.ipynb #08776397
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple, TypeVar
 
 import regex
 
-from .model import BEHAVIORS, Pattern, Split
+from .model import BEHAVIORS, Pattern, Split, Step
 from .unicode import PROPERTY
 from ..support.errors import one_of
 
-# %% ../../nbs/01_core/12_patterns.ipynb #8d5b63d9
+# %% ../../nbs/01_core/12_patterns.ipynb #7aa897a3
 class Syntax(NamedTuple):
     """A node of a pattern's tree."""
 
@@ -76,16 +79,20 @@ class _Parser:
         start, text, longest = self.at, "", ("", self.at)
         while regex.match(r"[\d,{}?*+]", character := self.peek()) and len(text) < 50:
             text, self.at = text + character, self.at + 1
-            longest = (text, self.at) if _REPEAT.fullmatch(text) else longest
+            if _REPEAT.fullmatch(text):
+                longest = text, self.at
+            elif longest[0]:
+                break
         self.at = max(start, longest[1])
         return longest[0]
 
     def group(self) -> list[Syntax]:
-        opening, outer, is_first = self.take(_OPENING), self.flags, not self.source[: self.at].rpartition("(")[0]
+        is_first, opening, outer = self.at == 0, self.take(_OPENING), self.flags
         if switches := regex.fullmatch(r"\(\?((?:[a-zL]|V[01])*)-?([a-z]*)([:)])", opening):
             self.flags = "".join(sorted(set(outer + switches[1].replace("V", "")) - set(switches[2])))
             if switches[3] == ")":  # in the middle of a pattern, engines differ on how far these reach
-                self.flags += "" if is_first or self.source[: self.at] == NESTED_CLASSES else "?"
+                is_ours = self.at == len(NESTED_CLASSES) and self.source.startswith(NESTED_CLASSES)
+                self.flags += "" if is_first or is_ours else "?"
         if opening.endswith(")"):
             return []
         inside, self.flags = self.choice(), outer
@@ -110,6 +117,7 @@ class _Parser:
                 self.skip_class()
 
 
+@lru_cache(maxsize=2)  # a pattern is measured, translated and compiled in turn
 def parse_pattern(source: str) -> Syntax:
     """The tree of a pattern in the syntax of `regex`."""
     parser = _Parser(source)
@@ -123,35 +131,83 @@ def source_for_regex(step: Pattern | Split) -> str:
     """A step's pattern, with the flags that it is read under."""
     return NESTED_CLASSES * isinstance(step, Split) + step.source
 
-# %% ../../nbs/01_core/12_patterns.ipynb #dff0dfa7
+# %% ../../nbs/01_core/12_patterns.ipynb #27523bf3
 MAX_PATTERN_PARTS = 100_000
+_PROPERTY_PARTS = 30  # in a `Split`, which may write a property out as ranges to correct it to Unicode 16
+_FOLDED_PARTS = 100  # with full case folding, a class has an alternative for each character such as ß
 
 
-def _unrolled_size(node: Syntax) -> int:
-    inner = sum(map(_unrolled_size, node.parts)) if node.parts else 1 + len(node.text) // 16
+def _leaf_size(leaf: Syntax, property_parts: int) -> int:
+    may_fold = (
+        leaf.text.startswith(("[", r"\p", r"\P")) and "i" in leaf.flags and ("f" in leaf.flags or "1" in leaf.flags)
+    )
+    return 1 + len(leaf.text) // 16 + property_parts * len(PROPERTY.findall(leaf.text)) + _FOLDED_PARTS * may_fold
+
+
+def _unrolled_size(node: Syntax, property_parts: int) -> int:
+    if not node.parts:
+        return _leaf_size(node, property_parts)
+    inner = sum(map(_unrolled_size, node.parts, repeat(property_parts)))
     if node.kind != "repeat":
         return inner
     least, most = repeat_counts(node.text)
     return min(inner * max(least + (most != least), 1), MAX_PATTERN_PARTS + 1)
 
 
+def _not_compiling(error: Exception) -> ValueError:
+    reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+    return ValueError(f"the split pattern does not compile ({reason}): mend it, or try a newer regex")
+
+
+def _too_large() -> ValueError:
+    return ValueError(
+        f"the split's patterns and their repeats come to over {MAX_PATTERN_PARTS:,} parts: "
+        "use shorter patterns or smaller counts"
+    )
+
+
+def check_length(step: Pattern | Split) -> int:
+    """Return the parts that a pattern counts as by its length alone, and refuse too many without parsing it."""
+    if not isinstance(step.source, str):
+        raise TypeError(f"a step's pattern must be a str, not {type(step.source).__name__}")
+    if (parts := len(step.source) // (2 if isinstance(step, Split) else 16)) > MAX_PATTERN_PARTS:
+        raise _too_large()
+    return parts
+
+
+def _size(step: Pattern | Split) -> int:
+    by_length, source = check_length(step), source_for_regex(step)
+    try:
+        unrolled = _unrolled_size(parse_pattern(source), _PROPERTY_PARTS * isinstance(step, Split))
+    except (RecursionError, ValueError) as error:
+        raise _not_compiling(error) from None
+    return max(unrolled, by_length)
+
+
+_AnyStep = TypeVar("_AnyStep", bound=Step)
 _Step = TypeVar("_Step", bound=Pattern | Split)
+
+
+def within_limit(steps: Iterable[_AnyStep]) -> Iterator[_AnyStep]:
+    """Yield each step, and raise `ValueError` at the one that makes them too large together."""
+    total = 0
+    for step in steps:
+        total += _size(step) if isinstance(step, Pattern | Split) else 1
+        if total > MAX_PATTERN_PARTS:
+            raise _too_large()
+        yield step
 
 
 def checked_step(step: _Step) -> _Step:
     """Return a step, perhaps from a stranger's file, if its pattern compiles in little memory."""
     if isinstance(step, Split):
         one_of(step.behavior, "behavior", BEHAVIORS)
-    if not isinstance(step.source, str):
-        raise TypeError(f"a step's pattern must be a str, not {type(step.source).__name__}")
-    source = source_for_regex(step)
+    (step,) = within_limit([step])
     try:
-        if len(source) <= 16 * MAX_PATTERN_PARTS and _unrolled_size(parse_pattern(source)) <= MAX_PATTERN_PARTS:
-            regex.compile(source)
-            return step
+        regex.compile(source_for_regex(step))
     except (regex.error, RecursionError, LookupError, ValueError) as error:
-        raise ValueError(f"the split pattern does not compile ({error}): mend it, or try a newer regex") from None
-    raise ValueError(f"the split pattern's repeats come to over {MAX_PATTERN_PARTS:,} parts: use smaller counts")
+        raise _not_compiling(error) from None
+    return step
 
 
 def checked_pattern(source: str) -> Pattern:

@@ -47,13 +47,14 @@ def as_tokenizer(tokenizer: Any) -> TextTokenizer:
         )
     return adapted
 
-# %% ../../nbs/01_core/19_protocol.ipynb #c5387e97
+# %% ../../nbs/01_core/19_protocol.ipynb #24ea63e0
 def end_of_text_id(tokenizer: Any) -> int:
     """Return the end-of-text id of anything that `as_tokenizer` takes, or say how to get one."""
     eos_id = as_tokenizer(tokenizer).eos_id
     if eos_id is None:
         raise ValueError(
-            "this tokenizer has no end-of-text id to put between documents: give a BPE Tokenizer the special token "
-            "'<|endoftext|>' (--special) or an eos_token= (--eos-token), or use with_eos() on a SimpleVocab"
+            "this tokenizer has no end-of-text id to put between documents: give a BPE Tokenizer one with "
+            "with_special_tokens(eos_token='<|endoftext|>') (bpe-nbdev edit --eos-token), "
+            "or use with_eos() on a SimpleVocab"
         )
     return int(eos_id)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LATER_BYTES', 'can_be_empty', 'SplitTables', 'split_tables', 'matches_all_text']
 
-# %% ../../nbs/01_core/14_split_tables.ipynb #42056caf
+# %% ../../nbs/01_core/14_split_tables.ipynb #db406f4c
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,12 +21,12 @@ from .machines import Machine, NeedsPython, WorkLimit, explore, safe_pairs, simp
 from .model import BEHAVIORS, Pattern, Split, Step
 from .patterns import CODE, ESCAPE, Syntax, parse_pattern, repeat_counts, source_for_regex
 from .splitting import PATTERNS
-from .unicode import PROPERTY, as_of_unicode_16, edges_of, members, spell
+from .unicode import BOUNDARIES, PROPERTY, as_of_unicode_16, edges_of, members, spell
 from .unicode_table import CATEGORY_STARTS
 
-# %% ../../nbs/01_core/14_split_tables.ipynb #5ebd2c3a
+# %% ../../nbs/01_core/14_split_tables.ipynb #b143e9b5
 LATER_BYTES = range(0xD880, 0xD8C0)
-_MAX_CLASSES, _MAX_SYMBOLS = 128, 256
+_MAX_CLASSES, _MAX_SYMBOLS, _MAX_PASSES = 128, 256, 256
 
 
 @cache
@@ -52,7 +52,7 @@ def _classes(steps: list["_Step"], limit: WorkLimit) -> tuple[list[int], list[in
     edges = {*range(129), LATER_BYTES.start, LATER_BYTES.stop, *CATEGORY_STARTS}
     for step in steps:
         limit.spend(sum(300 + 100 * len(leaf.text) + 3000 * len(PROPERTY.findall(leaf.text)) for leaf in step.sets))
-        edges.update(*map(_edges, step.sets))
+        edges.update(chain.from_iterable(map(_edges, step.sets)))
         if step.on_bytes:
             edges.update(range(0, 0x800, 64), range(0, 0x110000, 0x1000), [0x800], LATER_BYTES, range(0xDC80, 0xDD00))
     starts = sorted(edges - {0x110000})
@@ -65,14 +65,14 @@ def _classes(steps: list["_Step"], limit: WorkLimit) -> tuple[list[int], list[in
     classes = [numbers.setdefault(row.tobytes(), len(numbers)) for row in answers]
     return starts, classes, answers[np.unique(classes, return_index=True)[1]]
 
-# %% ../../nbs/01_core/14_split_tables.ipynb #8a61b81e
+# %% ../../nbs/01_core/14_split_tables.ipynb #36d4c081
 _END, _DEAD = -1, -2  # in place of a node: the match is complete; there is none
 _LOOKS = ("(?=", "(?!", "(?<=", "(?<!")
-_BOUNDARY = r"(?<=\w)(?!\w)|(?<!\w)(?=\w)"
 _ANCHORS = {
     **dict.fromkeys(["^", r"\A"], r"(?<![\s\S])"),
     **dict.fromkeys([r"\Z", r"\z"], r"(?![\s\S])"),
-    **{"$": r"(?=\n?\Z)", "m^": r"(?<![^\n])", "m$": r"(?![^\n])", r"\b": _BOUNDARY, r"\B": f"(?!{_BOUNDARY})"},
+    **{"$": r"(?=\n?\Z)", "m^": r"(?<![^\n])", "m$": r"(?![^\n])"},
+    **BOUNDARIES,
 }
 
 
@@ -134,7 +134,8 @@ class _Step:
         if node.kind == "anchor":
             self.set_of(node._replace(kind="set", text="a"))  # which checks the flags
             source = _ANCHORS.get("m" * ("m" in node.flags) + node.text) or _ANCHORS[node.text]
-            return self.build(parse_pattern("(?a)" * ("a" in node.flags) + source), then)
+            flags = "(?" + "a" * ("a" in node.flags) + "V1)"  # Unicode 16's \w is written with nested classes
+            return self.build(parse_pattern(flags + source), then)
         if node.kind == "group" and node.text in _LOOKS:
             return self.look(node.text, _bare(node.parts[0]), then)
         if node.text == "(?>" and (inner := _bare(node.parts[0])).kind == "repeat" and not inner.text[1:].endswith("?"):
@@ -261,7 +262,7 @@ class _Passes:
         cut = starts or point is None or cuts[BEHAVIORS.index(self.step.behavior)]
         return int(self.thens[choices[0]]) if begins else _GAP, (symbol_class, cut)
 
-# %% ../../nbs/01_core/14_split_tables.ipynb #9ace20f0
+# %% ../../nbs/01_core/14_split_tables.ipynb #09f31ff2
 class SplitTables(NamedTuple):
     """A compiled split."""
 
@@ -287,14 +288,15 @@ def _compile(given: list[Pattern | Split], limit: WorkLimit) -> SplitTables:
             machine, symbols = explore(function, symbols, limit, backward=function == passes.look_ahead)
             machines.append(machine)
     machines[-1] = machine._replace(output=np.array([cut for _, cut in symbols], np.int64)[machine.output])
-    merged, chain = simplified(machines, limit)
-    if merged.max() >= _MAX_CLASSES or any(machine.next.shape[1] > _MAX_SYMBOLS for machine in chain):
+    merged, short = simplified(machines, limit)
+    widest = max(machine.next.shape[1] for machine in short)
+    if merged.max() >= _MAX_CLASSES or widest > _MAX_SYMBOLS or len(short) > _MAX_PASSES:
         raise NeedsPython("its table would be too large")
     ranges = [next(run) for _, run in groupby(zip(starts, merged[classes].tolist(), strict=True), lambda pair: pair[1])]
-    safe = safe_pairs(chain, limit)
+    safe = safe_pairs(short, limit)
     if steps[-1].on_bytes:  # a pass then meets a character's later bytes between the two
         safe[merged[~answers[:, 1]]] = False
-    return SplitTables(ranges, chain, safe, has_gaps)
+    return SplitTables(ranges, short, safe, has_gaps)
 
 
 @lru_cache(maxsize=32)
@@ -302,8 +304,10 @@ def _tables_or_reason(steps: tuple[Step, ...]) -> SplitTables | str:
     lists = ([*map(Split, PATTERNS[step])] if isinstance(step, str) else [step] for step in steps)
     try:
         return _compile(list(chain.from_iterable(lists)), WorkLimit())
-    except (NeedsPython, RecursionError) as reason:
+    except NeedsPython as reason:
         return str(reason)
+    except RecursionError:
+        return "it is nested too deeply"
 
 
 def split_tables(steps: tuple[Step, ...]) -> SplitTables:

@@ -6,7 +6,7 @@
 __all__ = ['DEEPSEEK_WORDS', 'STEP_LISTS', 'ALL_SPLIT_NAMES', 'SplitChoice', 'name_of', 'named', 'steps_of', 'describe_split',
            'split_steps']
 
-# %% ../../nbs/01_core/13_steps.ipynb #bb22d356
+# %% ../../nbs/01_core/13_steps.ipynb #373f7932
 import re
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -14,10 +14,10 @@ from typing import TypeAlias
 import regex
 
 from .model import SPLIT_NAMES, Pattern, Split, Step, is_isolated
-from .patterns import checked_step
+from .patterns import checked_step, within_limit
 from .splitting import CONTRACTION, PATTERNS
 
-# %% ../../nbs/01_core/13_steps.ipynb #b1899cb4
+# %% ../../nbs/01_core/13_steps.ipynb #e09d7ea2
 _RESPELLINGS = {
     "\r": r"\r",
     "\n": r"\n",
@@ -52,7 +52,7 @@ def name_of(pattern: str) -> str | None:
 
 def named(steps: Iterable[Pattern | Split]) -> tuple[Step, ...]:
     """The same split, with names for the steps that have one."""
-    given = list(steps)
+    given = list(within_limit(steps))
     keys = tuple(_plain(step.source) if is_isolated(step) else "" for step in given)
     if keys in _NAMES:
         return (_NAMES[keys],)
@@ -84,7 +84,7 @@ def describe_split(steps: tuple[Step, ...]) -> str:
     names = [name for name, listed in STEP_LISTS.items() if listed == steps]
     return " + ".join(names or [step if isinstance(step, str) else repr(step.source) for step in steps]) or "none"
 
-# %% ../../nbs/01_core/13_steps.ipynb #34284f84
+# %% ../../nbs/01_core/13_steps.ipynb #b0668e68
 _OneStep: TypeAlias = str | re.Pattern[str] | regex.Pattern[str] | Split | Pattern
 SplitChoice: TypeAlias = _OneStep | Sequence[_OneStep] | None
 _FLAGS = {"ASCII": "a", "IGNORECASE": "i", "MULTILINE": "m", "DOTALL": "s", "VERBOSE": "x"}
@@ -114,5 +114,5 @@ def split_steps(choice: SplitChoice) -> tuple[Step, ...]:
     if isinstance(choice, Split | Pattern):
         return named([choice])
     if isinstance(choice, list | tuple):
-        return tuple(step for item in choice for step in split_steps(item))
+        return tuple(within_limit(step for item in choice for step in split_steps(item)))
     return steps_of([_source_of(choice)])

@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['PART_BYTES', 'CorpusLike', 'Part', 'Corpus', 'end_pass', 'documents', 'bundles', 'blocks', 'undivided_parts', 'parts',
-           'stretches', 'without', 'as_conversations', 'find_document', 'likely_text_size', 'total_size', 'Bundle',
+           'document_parts', 'without', 'as_conversations', 'find_document', 'likely_text_size', 'total_size', 'Bundle',
            'report_skipped']
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #1c820784
+# %% ../../nbs/13_corpus/01_corpus.ipynb #5b706ad1
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from glob import iglob
 from itertools import groupby, repeat
@@ -34,8 +35,18 @@ from ..support.files import StrPath
 # %% ../../nbs/13_corpus/01_corpus.ipynb #f6b32032
 _all_ = ["Bundle", "report_skipped"]
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #955ada13
+# %% ../../nbs/13_corpus/01_corpus.ipynb #5c1baf1f
 PART_BYTES = 32 << 20
+
+
+@contextmanager
+def _saying_whose_options() -> Iterator[None]:
+    """The caller may have given only a path, to a call that has no options for reading."""
+    try:
+        yield
+    except (ValueError, FileNotFoundError) as error:
+        error.add_note("To set an option for reading, give Corpus(path, ...) as the corpus.")
+        raise
 
 
 def _flattened(bundles: Iterable[Bundle]) -> Iterator[tuple[bytes, bool]]:
@@ -43,7 +54,7 @@ def _flattened(bundles: Iterable[Bundle]) -> Iterator[tuple[bytes, bool]]:
         yield from zip(texts[:-1], repeat(True))
         yield texts[-1], ends
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #4151a267
+# %% ../../nbs/13_corpus/01_corpus.ipynb #3ec38ad1
 class Corpus:
     """The documents in files, folders, patterns or standard input (`"-"`), as `str`, or with `raw` as `bytes`.
 
@@ -87,7 +98,8 @@ class Corpus:
             skip_lines=skip_lines,
             column_names=tuple(column_names) if column_names else None,
         )
-        self._sources = find_sources(paths, glob, self._options)
+        with _saying_whose_options():
+            self._sources = find_sources(paths, glob, self._options)
         if not any(archive_kind(source.name, self._options) for source in self._sources):
             self._options.check_applies({self._options.format_of(source.name) for source in self._sources})
         self._is_part = False
@@ -166,7 +178,8 @@ class Corpus:
         for source in self._sources:
             if self._is_part and source.path and source.size and status_of(source.path)[0] != source.size:
                 raise changed(source)
-            yield from read_source(source, reading)
+            with _saying_whose_options():
+                yield from read_source(source, reading)
 
     def _read(self, reading: Reading) -> Iterator[Bundle]:
         for stream in (source for source in self._sources if source.size is None):
@@ -269,7 +282,7 @@ def _member_bundles(
                 advance(sum(map(len, bundle.texts)))
             yield bundle
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #29b66000
+# %% ../../nbs/13_corpus/01_corpus.ipynb #588d52f8
 def documents(corpus: CorpusLike) -> Iterator[str | bytes]:
     """Yield the documents of anything that stands for a corpus."""
     return (text for member in _members(corpus) for text in (member if isinstance(member, Corpus) else [member]))
@@ -305,7 +318,7 @@ def parts(corpus: CorpusLike, part_bytes: int | None = None) -> Iterator[Part]:
         yield from part.parts(size) if isinstance(part, Corpus) else [part]
 
 
-def stretches(part: Corpus, size: int, find_cut: Callable[[bytes], int]) -> list[Corpus]:
+def document_parts(part: Corpus, size: int, find_cut: Callable[[bytes], int]) -> list[Corpus]:
     """Divide a part that is one long document where `find_cut` allows. Each stretch reads as a document of its own."""
     if len(part._sources) > 1:
         return [part]

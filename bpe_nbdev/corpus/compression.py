@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 from ..support.errors import import_extra
 
-# %% ../../nbs/13_corpus/04_compression.ipynb #3416a5c4
-CHUNK_BYTES = 1 << 20
+# %% ../../nbs/13_corpus/04_compression.ipynb #015e0d33
+CHUNK_BYTES = 1 << 18
 
 
 def stream_chunks(file: BinaryIO, decompressor: Callable[[], Any]) -> Iterator[bytes]:

@@ -5,30 +5,50 @@
 # %% auto #0
 __all__ = ['read_source']
 
-# %% ../../nbs/13_corpus/13_reading.ipynb #bfa2f079
+# %% ../../nbs/13_corpus/13_reading.ipynb #46c2c226
 import os
 from collections.abc import Iterator
 
 from .archives import archive_kind, members_of
 from .columns import arrow_records, parquet_records
 from .decoding import look_at
-from .finding import Source
+from .finding import BESIDE_RECORDS, Source
 from .json_records import array_records, line_records
-from .options import Options, Reading, Unreadable
+from .options import COLUMNAR, Reading, Unreadable
 from .plain import Bundle, bundled, plain_bundles, with_bad_bytes_handled
 from .records import texts_of
 from .tables import table_records
+from ..support.errors import warn
 
-# %% ../../nbs/13_corpus/13_reading.ipynb #cdad5700
+# %% ../../nbs/13_corpus/13_reading.ipynb #6f09db9f
 _READERS = {"jsonl": line_records, "json": array_records} | dict.fromkeys(["csv", "tsv", "unquoted-tsv"], table_records)
 _COLUMN_READERS = {"parquet": parquet_records, "arrow": arrow_records}
+
+
+def _archive_bundles(source: Source, reading: Reading) -> Iterator[Bundle]:
+    """An archive's members are known only as it is read, so the options are checked against them at its end."""
+    formats, aside = set(), None
+    for member, data in members_of(source, reading):
+        file_format = reading.options.format_of(member.name)
+        if file_format in COLUMNAR:
+            raise ValueError(
+                f"{member.name}: this format is read from its end, so unpack the archive and give the folder"
+            )
+        if file_format == "text" and BESIDE_RECORDS.fullmatch(member.name.rpartition("/")[2]):
+            aside = member.name
+        else:
+            formats.add(file_format)
+        yield from read_source(member, reading, data)
+    reading.options.check_applies(formats or {"text"})
+    if aside and formats and "text" not in formats:
+        warn(f"{aside} was read as a document: to read only the records, give Corpus(..., glob=) (--glob)")
 
 
 def _bundles_in(source: Source, reading: Reading, blocks: Iterator[bytes] | None) -> Iterator[Bundle]:
     if source.size == 0 and source.path and os.path.islink(source.path) and not os.path.exists(source.path):
         raise Unreadable("broken links", f"{source.name} is a broken link: mend it")
     if blocks is None and archive_kind(source.name, reading.options):
-        return (bundle for member, data in members_of(source, reading) for bundle in read_source(member, reading, data))
+        return _archive_bundles(source, reading)
     if read_columns := _COLUMN_READERS.get(reading.options.format_of(source.name)):
         records = read_columns(source, reading)
     elif (contents := look_at(source, reading, blocks)).format != "text":
@@ -51,7 +71,3 @@ def read_source(source: Source, reading: Reading, blocks: Iterator[bytes] | None
         )
     except Unreadable as error:
         reading.trouble(*error.args)
-    except ValueError as error:
-        if reading.options == Options() and blocks is None:  # the caller may have given only a path
-            error.add_note("To set an option for reading, give Corpus(path, ...) as the corpus.")
-        raise

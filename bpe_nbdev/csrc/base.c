@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/02_base.ipynb cell 9 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 13 fence 0
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +11,7 @@
         if (tried != BPE_OK) return tried;                                                                   \
     } while (0)
 
+// %% nbs/02_csrc/02_base.ipynb cell 13 fence 1
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -36,6 +37,7 @@
 #define BPE_ALLOCATE_CACHE(size) malloc(size)
 #endif
 
+// %% nbs/02_csrc/02_base.ipynb cell 13 fence 2
 typedef struct {
     const uint8_t *data;
     size_t length;
@@ -63,7 +65,7 @@ static inline size_t highest_bit(uint64_t bits) {
 static inline size_t lowest_bit(uint64_t bits) { return highest_bit(bits & (0 - bits)); }
 #endif
 
-// %% nbs/02_csrc/02_base.ipynb cell 10 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 16 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 /* Define this as a secret, random 64-bit expression, so that nobody can write a text whose pieces collide. */
@@ -85,7 +87,7 @@ static void *new_table(size_t count, size_t item_size) {
     return table;
 }
 
-// %% nbs/02_csrc/02_base.ipynb cell 11 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 19 fence 0
 /* Return the enlarged block, or NULL with the old one intact. */
 static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra,
                                   size_t item_size) {
@@ -113,7 +115,7 @@ DEFINE_LIST(byte_list, uint8_t)
 DEFINE_LIST(id_list, uint32_t)
 DEFINE_LIST(u64_list, uint64_t)
 
-// %% nbs/02_csrc/02_base.ipynb cell 12 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 20 fence 0
 typedef struct {
     bool (*should_stop)(void *context); /* may be NULL */
     void *context;
@@ -126,6 +128,7 @@ static inline bpe_status report_work(poller *w, size_t work) {
     return w->should_stop && w->should_stop(w->context) ? BPE_INTERRUPTED : BPE_OK;
 }
 
+// %% nbs/02_csrc/02_base.ipynb cell 20 fence 1
 const char *bpe_status_text(bpe_status status) {
     switch (status) {
     case BPE_OK: return "no error";

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/07_blocks.ipynb cell 6 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 8 fence 0
 #define BATCH 256               /* pieces are found about this many at a time */
 #define BATCH_ROOM (BATCH + 80) /* the last block may overshoot, by six dozen */
 #define BLOCK_READ (64 + 3)     /* a character may begin in a block's last byte */
@@ -20,7 +20,7 @@ static ALWAYS_INLINE size_t *write_places(size_t *next, size_t start, uint64_t b
 
 #ifdef HAS_VECTORS
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 6 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 8 fence 1
 typedef struct {
     uint64_t upper, lower, letters, digits, others;
     uint64_t blanks, spaces; /* the space character alone; all whitespace */
@@ -61,7 +61,7 @@ static ALWAYS_INLINE WITH_VECTORS masks with_wide_characters(masks m, block b, c
     return m;
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 7 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 0
 static inline uint64_t run_starts(uint64_t mask) { return mask & ~(mask << 1); }
 
 static inline uint64_t gpt2_starts(masks m, split_family family) {
@@ -71,7 +71,7 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 12 fence 0
 /* The runs of `mask` that come straight after a byte of `before`. */
 static inline uint64_t runs_after(uint64_t before, uint64_t mask) {
     return mask & ~(mask + (mask & before << 1));
@@ -98,7 +98,7 @@ static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned
            last_spaces;
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 12 fence 1
 static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned most_digits) {
     uint64_t caseless = m->upper & m->lower, capitals = m->upper & ~caseless, marks = caseless & m->others;
     uint64_t in_words = runs_after(m->letters, marks);
@@ -108,7 +108,7 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
     return llama3_starts(*m, newlines, most_digits) | (capitals & (m->lower & ~caseless) << 1);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 10 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
 static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, const split_rule *rule,
                                                       size_t *easy) {
@@ -133,7 +133,7 @@ static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, const sp
     return *easy < 2 ? 0 : starts & ((UINT64_C(1) << (*easy - 1)) - 1) & ~UINT64_C(1);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 10 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
  * caller must pass before blocks are worth trying again. */
 static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/02_base.ipynb cell 8 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 12 fence 0
 #include "bpe.h"
 #include "base.c"
 #include "parse.c"

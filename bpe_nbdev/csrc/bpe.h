@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/02_base.ipynb cell 5 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 9 fence 0
 /* A BPE tokenizer in C11, exported by bpe_nbdev (MIT licence). Compile bpe.c with your program.
  *
  *     bpe_tokenizer *tokenizer;
@@ -64,7 +64,7 @@ enum {
 /* A sentence that says what went wrong. It is static: do not free it. */
 const char *bpe_status_text(bpe_status status);
 
-// %% nbs/02_csrc/02_base.ipynb cell 6 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 10 fence 0
 /* Load a tokenizer.bpe. On failure *tokenizer is NULL. The data is copied, so you may free it at once. */
 bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer);
 bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokenizer);
@@ -94,7 +94,7 @@ uint32_t bpe_eos_id(const bpe_tokenizer *tokenizer);
 uint32_t bpe_pad_id(const bpe_tokenizer *tokenizer);
 uint32_t bpe_special_id(const bpe_tokenizer *tokenizer, const void *spelling, size_t length);
 
-// %% nbs/02_csrc/02_base.ipynb cell 7 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 11 fence 0
 /* An encoder keeps a cache between calls, which grows with use to about 64 MB. It gives the same ids as
  * bpe_encode, and is much faster over many short texts. Free it before its tokenizer. */
 bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder);

@@ -28,6 +28,7 @@ static inline pair_slot *find_pair(pair_index index, uint64_t hash) {
     return &index.slots[at];
 }
 
+// %% nbs/02_csrc/10_heap.ipynb cell 9 fence 0
 static inline uint64_t *filter_word(pair_index index, uint64_t hash) {
     return &index.filter[hash >> index.shift >> 3];
 }
@@ -42,7 +43,7 @@ static inline uint32_t rank_of(pair_index index, uint32_t left, uint32_t right) 
     return may_merge(index, hash) ? find_pair(index, hash)->rule.made_at - 1 : NO_RANK;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 7 fence 1
+// %% nbs/02_csrc/10_heap.ipynb cell 9 fence 1
 typedef struct {
     pair_index index;
     rule (*of_bytes)[256];  /* the rule that joins two single bytes */
@@ -80,7 +81,7 @@ static bpe_status build_pairs(pair_table *t, model *m) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 10 fence 0
+// %% nbs/02_csrc/10_heap.ipynb cell 14 fence 0
 /* The caller has reserved room. */
 static inline void heap_push(u64_list *heap, uint64_t entry) {
     size_t hole = heap->count++;
@@ -101,7 +102,7 @@ static inline uint64_t heap_pop(u64_list *heap) {
     return top;
 }
 
-// %% nbs/02_csrc/10_heap.ipynb cell 11 fence 0
+// %% nbs/02_csrc/10_heap.ipynb cell 15 fence 0
 #define MAX_HEAP_PIECE (UINT32_MAX - 2) /* positions have 32 bits */
 
 typedef struct {
@@ -138,6 +139,7 @@ static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scrat
     return BPE_OK;
 }
 
+// %% nbs/02_csrc/10_heap.ipynb cell 15 fence 1
 static inline bool is_stale(const heap_scratch *s, uint64_t entry) {
     return s->nodes.items[(uint32_t)entry].rank != entry >> 32;
 }

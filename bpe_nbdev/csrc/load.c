@@ -30,6 +30,7 @@ struct bpe_tokenizer {
     void *host;
 };
 
+// %% nbs/02_csrc/14_load.ipynb cell 1 fence 1
 static bpe_status choose_split(bpe_tokenizer *t) {
     span steps = t->model.sections[SPLIT], text;
     t->splitter.rule = &split_rules[0];
@@ -78,6 +79,7 @@ static span spelling_of(span token, unsigned flags, uint8_t **room) {
     return (span){start, (size_t)(*room - start)};
 }
 
+// %% nbs/02_csrc/14_load.ipynb cell 5 fence 1
 /* `words` receives every added token, those of this pass from *count on. */
 static bpe_status build_added_pass(bpe_tokenizer *t, unsigned normalized, keyword *words, size_t *count,
                                    uint8_t **room) {
@@ -241,6 +243,7 @@ bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer) {
     return status;
 }
 
+// %% nbs/02_csrc/14_load.ipynb cell 7 fence 3
 uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.public_size; }
 uint32_t bpe_bos_id(const bpe_tokenizer *t) { return t->model.bos_id; }
 uint32_t bpe_eos_id(const bpe_tokenizer *t) { return t->model.eos_id; }

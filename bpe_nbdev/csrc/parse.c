@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/03_parse.ipynb cell 1 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 6 fence 0
 #define FORMAT_VERSION 2
 #define SIZES_AT 32
 #define MAX_IDS 16000000 /* ids and ranks fit in 24 bits */
@@ -36,6 +36,7 @@ typedef struct {
     uint32_t left, right, result;
 } merge;
 
+// %% nbs/02_csrc/03_parse.ipynb cell 8 fence 0
 static inline uint32_t word_at(const model *m, int section, size_t index) {
     return read_u32(m->sections[section].data + 4 * index);
 }
@@ -65,7 +66,7 @@ static bpe_status refuse(model *m, bpe_status status, const char *fault) {
     return status;
 }
 
-// %% nbs/02_csrc/03_parse.ipynb cell 5 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 9 fence 0
 static uint32_t checksum(const uint8_t *data, size_t length) {
     uint32_t tables[8][256], crc;
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -85,6 +86,7 @@ static uint32_t checksum(const uint8_t *data, size_t length) {
     return ~crc;
 }
 
+// %% nbs/02_csrc/03_parse.ipynb cell 9 fence 1
 static size_t section_count(span file) { return read_u32(file.data + 8) == 1 ? FALLBACK : SECTION_COUNT; }
 
 /* Check the first bytes of a file, and give the size that they claim for the whole. */
@@ -117,7 +119,7 @@ static bpe_status find_sections(model *m, span file) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/03_parse.ipynb cell 6 fence 0
+// %% nbs/02_csrc/03_parse.ipynb cell 10 fence 0
 static bpe_status check_tokens(model *m) {
     bool ordered =
         word_at(m, OFFSETS, 0) == 0 && word_at(m, OFFSETS, m->vocab_size) == m->sections[TOKEN_DATA].length;
@@ -137,6 +139,7 @@ static bpe_status check_tokens(model *m) {
     return BPE_OK;
 }
 
+// %% nbs/02_csrc/03_parse.ipynb cell 10 fence 1
 static bpe_status check_merges(model *m) {
     uint64_t total = 0;
     for (uint32_t rank = 0; rank < m->merge_count; rank++) {
@@ -154,6 +157,7 @@ static bpe_status check_merges(model *m) {
     return BPE_OK;
 }
 
+// %% nbs/02_csrc/03_parse.ipynb cell 10 fence 2
 static bpe_status check_added(model *m) {
     size_t total = 0;
     for (uint32_t i = 0; i < m->added_count; i++) {
@@ -178,6 +182,7 @@ static bpe_status check_fallback(model *m) {
     return BPE_OK;
 }
 
+// %% nbs/02_csrc/03_parse.ipynb cell 10 fence 3
 /* Take the first step off a split section. False if there is none, or it is malformed. */
 static bool next_step(span *steps, uint32_t *kind, span *text) {
     if (steps->length < 8 || read_u32(steps->data) >= STEP_KINDS ||

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/11_lanes.ipynb cell 6 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 8 fence 0
 #define LANES 32
 #define PLACES 32
 #define MAX_SCANNED (PLACES - 2)
@@ -44,7 +44,7 @@ static inline size_t ids_in_lane(const lane *l, uint32_t *ids) {
     return count;
 }
 
-// %% nbs/02_csrc/11_lanes.ipynb cell 7 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 11 fence 0
 /* False if no pair in the lane can merge. */
 static ALWAYS_INLINE bool choose_merge(lane *l) {
     uint32_t best = UINT32_MAX;
@@ -77,7 +77,7 @@ static ALWAYS_INLINE lookup *make_merge(pair_index index, lookup *q, lane *l) {
     return ask(index, q, l, place, lowest_bit(after & (after - 1)));
 }
 
-// %% nbs/02_csrc/11_lanes.ipynb cell 8 fence 0
+// %% nbs/02_csrc/11_lanes.ipynb cell 12 fence 0
 /* Merge up to LANES pieces, each in the lane of its number. */
 static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, lane_set *lanes,
                                        const span *pieces, size_t count) {

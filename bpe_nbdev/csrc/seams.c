@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/13_seams.ipynb cell 6 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 8 fence 0
 #define MAX_TRIE_TOKEN 255
 
 typedef struct {
@@ -30,7 +30,7 @@ static inline bool seam_breaks(const seam_table *s, const pair_table *pairs, uin
     return true;
 }
 
-// %% nbs/02_csrc/13_seams.ipynb cell 7 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 9 fence 0
 static bool can_fire(const seam_table *s, const pair_table *pairs, merge ids) {
     size_t steps = 0;
     return s->tokens[ids.result].made_at == NEVER && s->tokens[ids.left].made_at != NEVER &&
@@ -50,6 +50,7 @@ static void find_token_parts(seam_table *s, const model *m, const pair_table *pa
         s->usable = !can_fire(s, pairs, merge_at(m, rank));
 }
 
+// %% nbs/02_csrc/13_seams.ipynb cell 9 fence 1
 static bpe_status build_seams(seam_table *s, const model *m, const pair_table *pairs) {
     s->tokens = new_table(m->vocab_size, sizeof *s->tokens);
     keyword *words = new_table(m->vocab_size, sizeof *words);
@@ -75,7 +76,7 @@ static bpe_status build_seams(seam_table *s, const model *m, const pair_table *p
     return status;
 }
 
-// %% nbs/02_csrc/13_seams.ipynb cell 10 fence 0
+// %% nbs/02_csrc/13_seams.ipynb cell 12 fence 0
 /* The same seams come up again and again, so an encoder remembers its latest answers. */
 #define SEAM_CACHE_BITS 14
 typedef struct {
@@ -90,6 +91,7 @@ static inline bool seam_is_bad(const seam_table *s, const pair_table *pairs, sea
     return *slot & 1;
 }
 
+// %% nbs/02_csrc/13_seams.ipynb cell 12 fence 1
 /* Append the piece's ids to `out`, which has room for one a byte, or append nothing if the search gives up.
  * Every byte must have an id. */
 static bpe_status merge_by_seams(const seam_table *s, const pair_table *pairs, seam_cache *known, poller *w,

@@ -31,6 +31,7 @@ static inline const uint8_t *digits_end(const uint8_t *p, const uint8_t *end, un
     return p;
 }
 
+// %% nbs/02_csrc/05_split.ipynb cell 5 fence 1
 /* Every family ends with the whitespace alternatives. */
 static const uint8_t *whitespace_end(const uint8_t *start, const uint8_t *end, split_family family) {
     const uint8_t *p = start, *last = start, *after_newline = NULL;
@@ -57,6 +58,7 @@ static ALWAYS_INLINE const uint8_t *gpt2_end(const uint8_t *p, const uint8_t *en
     return kind ? skip(word + c.size, end, kind) : whitespace_end(p, end, family);
 }
 
+// %% nbs/02_csrc/05_split.ipynb cell 6 fence 1
 /* What Llama 3 and o200k do when no word starts at p. */
 static inline const uint8_t *non_word_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     if (character_at(p, end).bits & NUMBER) return digits_end(p, end, rule->digits);
@@ -92,6 +94,7 @@ static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *e
     return after + contraction_length(after, end, true);
 }
 
+// %% nbs/02_csrc/05_split.ipynb cell 7 fence 1
 /* The end of the piece that starts at p, which is before the end of the text. */
 static ALWAYS_INLINE const uint8_t *piece_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     switch (rule->family) {

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/09_splitter.ipynb cell 1 fence 0
+// %% nbs/02_csrc/09_splitter.ipynb cell 9 fence 0
 /* Write the ends of the next pieces, at least one, to ends[BATCH_ROOM], and return how many. */
 static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
     size_t count = 0, resume = use_blocks ? 0 : SIZE_MAX;
@@ -15,7 +15,7 @@ static size_t split_batch(const split_rule *rule, bool use_blocks, span text, si
     return count;
 }
 
-// %% nbs/02_csrc/09_splitter.ipynb cell 1 fence 1
+// %% nbs/02_csrc/09_splitter.ipynb cell 9 fence 1
 typedef struct {
     const split_rule *rule;
     split_tables *tables; /* if not NULL, these take the place of the rule */
@@ -26,7 +26,7 @@ typedef struct {
 /* Receives the pieces from `start` to each of `ends` in turn. */
 typedef bpe_status (*on_pieces)(void *context, span text, size_t start, const size_t *ends, size_t count);
 
-// %% nbs/02_csrc/09_splitter.ipynb cell 1 fence 2
+// %% nbs/02_csrc/09_splitter.ipynb cell 11 fence 0
 #define WINDOW 16384
 
 static size_t window_end(const split_tables *t, span text, size_t start) {
@@ -54,6 +54,7 @@ static ALWAYS_INLINE bpe_status split_window(splitter *s, span text, size_t star
     return handle(context, text, start, ends, (size_t)(next - ends));
 }
 
+// %% nbs/02_csrc/09_splitter.ipynb cell 11 fence 1
 static WITH_VECTORS bpe_status split_window_with_vectors(splitter *s, span text, size_t start, size_t end,
                                                          on_pieces handle, void *context) {
     return split_window(s, text, start, end, handle, context);

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/08_tables.ipynb cell 1 fence 0
+// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 0
 #define MAX_CLASSES 128
 #define MAX_PASSES 256
 #define FLAT_CODES 0x10000 /* the class of a code below this takes one look-up */
@@ -31,6 +31,7 @@ static inline uint8_t class_of(const split_tables *t, uint32_t code) {
     return code < FLAT_CODES ? t->classes[code] : searched_class(t, code);
 }
 
+// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 1
 /* Take so many 32-bit words off the front, or return NULL. */
 static const uint8_t *take_words(span *rest, uint64_t count) {
     if (count > rest->length / 4) return NULL;
@@ -48,6 +49,7 @@ static bool load_classes(split_tables *t) {
     return t->range_count;
 }
 
+// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 2
 /* *symbols is how many symbols the pass before may write, and becomes the same for this one. */
 static bpe_status load_pass(split_tables *t, pass *p, span *rest, uint32_t *symbols) {
     const uint8_t *head = take_words(rest, 3);
@@ -90,7 +92,7 @@ static void free_tables(split_tables *t) {
     free(t);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 1 fence 1
+// %% nbs/02_csrc/08_tables.ipynb cell 11 fence 0
 #define STREAMS 4
 
 /* `step` is 1, or -1 with both pointers at the last byte. */
@@ -125,7 +127,7 @@ static NEVER_INLINE void run_pass(const pass *p, const uint8_t *in, uint8_t *out
     else run_streams(p->entries, in, out, (ptrdiff_t)length, 1);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 1 fence 2
+// %% nbs/02_csrc/08_tables.ipynb cell 11 fence 1
 static void classify(const split_tables *t, span text, uint8_t *symbols) {
     memcpy(symbols, text.data, text.length);
     for (const uint8_t *p = text.data, *end = p + text.length; (p = skip_ascii(p, end)) < end;) do {

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/12_trie.ipynb cell 6 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 9 fence 0
 #define NO_TOKEN 0xFFFFFF
 
 typedef struct {
@@ -29,7 +29,7 @@ static inline uint32_t longest_token(const trie *t, span text, size_t *steps) {
     return longest;
 }
 
-// %% nbs/02_csrc/12_trie.ipynb cell 7 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 10 fence 0
 typedef struct {
     span text;
     uint32_t id;
@@ -74,7 +74,7 @@ static bpe_status place_children(trie_builder *b, const uint8_t *bytes, size_t c
     }
 }
 
-// %% nbs/02_csrc/12_trie.ipynb cell 8 fence 0
+// %% nbs/02_csrc/12_trie.ipynb cell 11 fence 0
 /* 0 for a keyword that ends at this depth, so that it sorts first. */
 static inline unsigned next_symbol(keyword word, size_t depth) {
     return depth < word.text.length ? word.text.data[depth] + 1u : 0;
@@ -97,6 +97,7 @@ static NEVER_INLINE void sort_by_symbol(keyword *words, size_t count, size_t dep
     memcpy(words, spare, count * sizeof *words);
 }
 
+// %% nbs/02_csrc/12_trie.ipynb cell 11 fence 1
 /* Fill in one node: its token (the first keyword that ends here) and its base. Those that end are taken off.
  */
 static NEVER_INLINE bpe_status build_node(trie_builder *b, size_t slot, keyword **words, size_t *count,

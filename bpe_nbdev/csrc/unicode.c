@@ -21,12 +21,12 @@ typedef struct {
 
 #define HIGH_BITS UINT64_C(0x8080808080808080) /* none is set in eight bytes of ASCII */
 
-// %% nbs/02_csrc/04_unicode.ipynb cell 1 fence 1
+// %% nbs/02_csrc/04_unicode.ipynb cell 6 fence 0
 static inline character classed(uint32_t code, unsigned size) {
     return (character){unicode_classes[unicode_blocks[code >> 7] << 7 | (code & 127)], size, code};
 }
 
-// %% nbs/02_csrc/04_unicode.ipynb cell 1 fence 2
+// %% nbs/02_csrc/04_unicode.ipynb cell 8 fence 0
 static inline bool continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
 
 /* The character at p. At the end of the text it has no bits and no size. */
@@ -58,6 +58,7 @@ static ALWAYS_INLINE character character_before(const uint8_t *start, const uint
     return first + c.size == p ? c : (character){OTHER, 1, INVALID_BYTE + (uint32_t)p[-1]};
 }
 
+// %% nbs/02_csrc/04_unicode.ipynb cell 8 fence 1
 /* Pass over characters that have any of these bits. */
 static ALWAYS_INLINE const uint8_t *skip(const uint8_t *p, const uint8_t *end, unsigned bits) {
     for (character c; (c = character_at(p, end)).bits & bits;) p += c.size;
@@ -72,6 +73,7 @@ static ALWAYS_INLINE const uint8_t *skip_ascii(const uint8_t *p, const uint8_t *
     return p;
 }
 
+// %% nbs/02_csrc/04_unicode.ipynb cell 8 fence 2
 /* Write a code point as UTF-8, and return the end. */
 static ALWAYS_INLINE uint8_t *write_character(uint8_t *p, uint32_t code) {
     if (code < 0x80) *p++ = (uint8_t)code;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/06_vectors.ipynb cell 1 fence 0
+// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 0
 #if defined(__GNUC__) && !defined(BPE_PORTABLE) && defined(__x86_64__)
 #include <cpuid.h>
 #include <immintrin.h>
@@ -23,7 +23,7 @@ typedef __m256i vector;
 #define BOTH _mm256_and_si256
 #define BITS_OF(v) (uint32_t)_mm256_movemask_epi8(v)
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 1 fence 1
+// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 1
 #elif defined(__GNUC__) && !defined(BPE_PORTABLE) && defined(__AARCH64EL__)
 #include <arm_neon.h>
 #define HAS_VECTORS
@@ -65,7 +65,7 @@ static bool has_vectors(void) { return false; }
 static bool has_vectors(void) { return true; }
 #endif
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 1 fence 2
+// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 2
 #ifdef HAS_VECTORS
 typedef struct {
     vector parts[64 / VECTOR_BYTES];

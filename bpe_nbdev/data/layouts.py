@@ -72,7 +72,7 @@ def check_consumer(layout: Layout, chosen: bool) -> None:
             f"these ids take 32 bits, and {reader} reads 16: if your loader reads uint32, give that as dtype= (--dtype)"
         )
 
-# %% ../../nbs/10_data/02_layouts.ipynb #4037693c
+# %% ../../nbs/10_data/02_layouts.ipynb #2bcf5d1f
 def _spans(ends_file: Path) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
     last = 0
     with open(ends_file, "rb") as file:
@@ -87,7 +87,9 @@ def megatron_index(ends_file: Path, dtype: np.dtype[Any]) -> Iterator[bytes]:
     yield struct.pack("<9sQBQQ", b"MMIDIDX", 1, 8 if dtype.itemsize == 2 else 4, count, count + 1)
     for starts, ends in _spans(ends_file):
         if (ends - starts).max() >= 2**31:
-            raise ValueError("Megatron holds documents of under 2**31 tokens: cut the files with separator=")
+            raise ValueError(
+                "Megatron holds documents of under 2**31 tokens: cut the files with Corpus(..., separator=)"
+            )
         yield (ends - starts).astype("<i4").tobytes()
     for starts, _ in _spans(ends_file):
         yield (starts * dtype.itemsize).astype("<i8").tobytes()

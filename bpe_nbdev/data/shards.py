@@ -47,7 +47,7 @@ from ..support.files import StrPath
 from ..support.parallel import Pool, pool_of, thread_count
 from ..support.progress import progress_bar
 
-# %% ../../nbs/10_data/01_shards.ipynb #7f1c7618
+# %% ../../nbs/10_data/01_shards.ipynb #acee38ec
 SHARD_TOKENS = 100_000_000
 _LLMC_BATCH = 4 * 1024
 
@@ -123,7 +123,8 @@ def _report(manifest: Manifest) -> None:
         listed = ", ".join(f"{spelling!r}: {count:,}" for spelling, count in met.most_common(5))
         warn(
             f"the spellings of special tokens were met {met.total():,} times and encoded as ordinary text ({listed}): "
-            "if they stand between documents, give separator= (--separator), or else allowed_special= (--allow-special)"
+            "if they stand between documents, give the Corpus separator= (--separator), "
+            "or else give write_shards allowed_special= (--allow-special)"
         )
     if manifest["layout"] == "llmc" and (
         short := [s["file"] for s in manifest["shards"] if s["tokens"] <= _LLMC_BATCH]
@@ -135,7 +136,7 @@ def _report(manifest: Manifest) -> None:
     if manifest["validation_fraction"] and all(shard["part"] == "train" for shard in manifest["shards"]):
         warn(
             f"validation takes whole documents, and got none of these {manifest['documents']:,}: raise the fraction, "
-            'or cut the files with documents="line" (--documents line) or separator= (--separator)'
+            'or cut the files: give the Corpus documents="line" (--documents line) or separator= (--separator)'
         )
 
 # %% ../../nbs/10_data/01_shards.ipynb #e5152c89

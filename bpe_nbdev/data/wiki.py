@@ -88,7 +88,7 @@ class Batches:
         dataset = tf.data.Dataset.from_generator(lambda: iter(self), output_signature=(rows, rows))
         return dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
 
-# %% ../../nbs/10_data/13_wiki.ipynb #b4d8b759
+# %% ../../nbs/10_data/13_wiki.ipynb #7f2bcf38
 _LOADERS: dict[str, Callable[[StrPath], Any]] = {
     "bpe": Tokenizer.load,
     "sentence_piece": SentencePiece.load,
@@ -105,6 +105,8 @@ class WikiDataset:
     `encoding` and `errors` are those of `Corpus`.
     """
 
+    _drop_missing = False  # for a pickle from before there was this option
+
     def __init__(
         self,
         data_dir: StrPath,
@@ -119,7 +121,9 @@ class WikiDataset:
         shard_dir: StrPath | None = None,
         encoding: str | None = None,
         errors: str = "strict",
+        drop_missing: bool = False,
     ) -> None:
+        self._drop_missing = drop_missing
         self.data_dir, self.glob_pattern = os.path.expanduser(data_dir), glob_pattern
         self.sequence_length = whole_number(sequence_length, "sequence_length", minimum=1)
         self.batch_size = whole_number(batch_size, "batch_size", minimum=1)
@@ -147,7 +151,9 @@ class WikiDataset:
         window = None if seq_length is None else whole_number(seq_length, "seq_length", minimum=1) + 1
         lengths: Counter[int] = Counter()
         begun = 0  # the ids so far of a document that goes on in the next run
-        for run in encoder_for(self._bundle.tokenizer)[0].stream_parts(parts(self._corpus), None):
+        for run in encoder_for(self._bundle.tokenizer, drop_missing=self._drop_missing)[0].stream_parts(
+            parts(self._corpus), None
+        ):
             *finished, begun = np.diff(run.ends, prepend=-begun, append=len(run.ids)).tolist()
             lengths.update(finished)
         documents, characters = lengths.total(), sum(map(len, self.doc_ds()))
@@ -186,7 +192,8 @@ class WikiDataset:
         if folder is None:
             folder = mkdtemp(prefix="bpe_nbdev-")
             weakref.finalize(self, _remove, folder, os.getpid())
-        write_shards(self._bundle.tokenizer, self._corpus, folder)
+        dtype = "uint32" if self._bundle.vocab_size > 2**16 else None  # no other program reads these shards
+        write_shards(self._bundle.tokenizer, self._corpus, folder, dtype=dtype, drop_missing=self._drop_missing)
         return TokenDataset(folder, self.sequence_length)
 
 

@@ -33,7 +33,7 @@ from .reading import Reader
 from ..support.errors import whole_number
 from ..support.parallel import PoolOrCount, map_in_order, pool_of, thread_count
 
-# %% ../../nbs/14_engine/04_encoding.ipynb #32226d14
+# %% ../../nbs/14_engine/04_encoding.ipynb #bb4c5abc
 class Choices(NamedTuple):
     """The options of one call, checked, and in the forms that Python and C take."""
 
@@ -77,8 +77,8 @@ def choose(
     for wanted, token_id, role in (bos, model.bos_id, "bos"), (eos, model.eos_id, "eos"):
         if wanted and token_id is None:
             raise ValueError(
-                f"this tokenizer has no {role.upper()} token: name one with {role}_token= (--{role}-token) "
-                "in training, or in with_special_tokens"
+                f"this tokenizer has no {role.upper()} token: name one with with_special_tokens({role}_token=...) "
+                f"(bpe-nbdev edit --{role}-token)"
             )
     allowed = allowed_ids(model, allowed_special)
     flags = (c.ADD_BOS if bos else 0) | (c.ADD_EOS if eos else 0) | (c.DROP_MISSING if drop_missing else 0)

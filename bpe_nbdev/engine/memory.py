@@ -95,7 +95,7 @@ def commonest(pieces: Pieces, limit: int) -> Tally:
     lost = counts[~keep].astype(float)
     return Tally(kept, Dropped(int(lost.sum()), int((lost * lengths[~keep]).sum()), int(lost.max(initial=0))))
 
-# %% ../../nbs/14_engine/09_memory.ipynb #f68ffdfc
+# %% ../../nbs/14_engine/09_memory.ipynb #062e4591
 @dataclass(frozen=True)
 class Budget:
     """How much the pieces may cost, and whether any may be dropped."""
@@ -119,7 +119,7 @@ class Budget:
         raise ValueError(
             f"training without a split would take {'about' if self.corpus_bytes else 'at least'} {readable(estimate)} "
             f"of memory, and the limit is {readable(self.limit)}: use a split (--split llama3), take a sample of under "
-            f"{readable(self.limit / BYTE_COST)} with sample_bytes= (--sample-bytes){more}"
+            f"{readable(self.limit / BYTE_COST)} with Corpus(..., sample_bytes=) (--sample-bytes){more}"
         )
 
     def fit(self, tallies: list[Tally]) -> Tally:

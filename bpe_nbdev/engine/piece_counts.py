@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_SPLIT', 'step_as_json', 'PieceCounts', 'is_counts_file', 'counts_in', 'pieces_for']
 
-# %% ../../nbs/14_engine/12_piece_counts.ipynb #ca3b1c9f
+# %% ../../nbs/14_engine/12_piece_counts.ipynb #4a0c256f
 import json
 import os
 import struct
@@ -21,7 +21,7 @@ import numpy as np
 from ..core.added import checked_spellings
 from ..core.model import Model, Pattern, Split, Step, Text, as_bytes, split_identity
 from ..core.normalizing import normal_form, with_normal_form
-from ..core.patterns import checked_step
+from ..core.patterns import checked_step, within_limit
 from ..core.pipeline import model_from_merges, pieces_of
 from ..core.splitting import PATTERNS
 from ..core.steps import SplitChoice, describe_split, split_steps
@@ -32,7 +32,7 @@ from .memory import Budget, Dropped, Tally, add_within, lengths_of, text_bytes
 from ..support.errors import one_of, shares_of, warn, whole_number
 from ..support.files import StrPath, replacing
 
-# %% ../../nbs/14_engine/12_piece_counts.ipynb #9012450d
+# %% ../../nbs/14_engine/12_piece_counts.ipynb #99560a6c
 _MAGIC, _VERSION, _HEADER = b"\x89BPC\r\n\x1a\n", 2, struct.Struct("<8sII4Q")
 
 
@@ -88,7 +88,7 @@ def _parse(sections: list[bytes]) -> tuple[Tally, Model]:
     counts = np.frombuffer(pieces.counts, np.uint64)
     if len(counts) != len(lengths) or lengths.sum() != len(pieces.data) or (lengths <= 0).any() or not counts.all():
         raise ValueError
-    cutter = model_from_merges([], tuple(map(_step_from, facts["split"])), facts["special_tokens"])
+    cutter = model_from_merges([], tuple(within_limit(map(_step_from, facts["split"]))), facts["special_tokens"])
     dropped = Dropped(**{name: whole_number(number, name) for name, number in dict(facts["dropped"]).items()})
     return Tally(pieces, dropped), with_normal_form(cutter, facts.get("normalize"))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Reader']
 
-# %% ../../nbs/14_engine/03_reading.ipynb #6680d498
+# %% ../../nbs/14_engine/03_reading.ipynb #d305fd51
 import operator
 import sys
 from collections import Counter
@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from ..corpus import Corpus, Part, bundles, end_pass, stretches, total_size
+from ..corpus import Corpus, Part, bundles, document_parts, end_pass, total_size
 from ..corpus.plain import Bundle
 from ..corpus.remote import is_url
 from .jobs import Job
 from .workers import skipped_in
 from ..support.parallel import PoolOrCount, map_in_order, pool_of
 
-# %% ../../nbs/14_engine/03_reading.ipynb #8f290a7b
+# %% ../../nbs/14_engine/03_reading.ipynb #043f22fb
 _Result = TypeVar("_Result")
 
 
@@ -40,7 +40,7 @@ def _slices(part: Part, size: int, find_cut: Callable[[bytes], int] | None) -> I
         yield from map(_Slice, part.parts(sys.maxsize))
     else:
         for smaller in part.parts(size):
-            divided = stretches(smaller, size, find_cut) if find_cut else [smaller]
+            divided = document_parts(smaller, size, find_cut) if find_cut else [smaller]
             yield from (_Slice(one, one is divided[0], one is divided[-1]) for one in divided)
 
 

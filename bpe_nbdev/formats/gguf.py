@@ -38,7 +38,7 @@ from bpe_nbdev.formats.scores import (
 from .spelling import check_whole_pieces, from_spellings, merge_triples, spellings
 from ..support.errors import warn
 
-# %% ../../nbs/04_formats/18_gguf.ipynb #08c78139
+# %% ../../nbs/04_formats/18_gguf.ipynb #40eb82df
 def _carried_keys(metadata: Mapping[str, Any]) -> dict[str, Value]:
     keys, templates = {}, named_templates(metadata)
     if "max_length" in metadata:
@@ -89,9 +89,9 @@ def _character_keys(model: Model) -> dict[str, Value]:
 def _role_keys(model: Model, names: list[str], metadata: Mapping[str, Any]) -> dict[str, Value]:
     if lacking := [role for role in ("bos", "eos") if getattr(model, f"{role}_id") is None]:
         warn(
-            f"with no {' or '.join(lacking).upper()} token, llama.cpp takes an ordinary id for it "
+            f"with no {' or '.join(map(str.upper, lacking))} token, llama.cpp takes an ordinary id for it "
             "and may stop generating there: "
-            f"name one with with_special_tokens({lacking[0]}_token=...) (--{lacking[0]}-token)"
+            f"name one with with_special_tokens({lacking[0]}_token=...) (bpe-nbdev edit --{lacking[0]}-token)"
         )
     ends = {
         key: names.index(text) for key, text in metadata.get("gguf", {}).items() if key in _END_KEYS and text in names

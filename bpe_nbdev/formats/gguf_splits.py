@@ -135,7 +135,7 @@ def split_named(name: str) -> tuple[Step, ...]:
     """The split that one of llama.cpp's names stands for."""
     return from_oniguruma(Split(step) if isinstance(step, str) else step for step in PRE_NAMES[name])
 
-# %% ../../nbs/04_formats/16_gguf_splits.ipynb #abe2dbce
+# %% ../../nbs/04_formats/16_gguf_splits.ipynb #651b1193
 _WHITESPACE_BYTES = "".join(filter(str.isspace, map(chr, range(0x3001)))).encode()
 
 
@@ -156,7 +156,7 @@ def pre_name(model: Model, ordinary: Mapping[int, bytes]) -> str:
         if crossing := next(filter(_crosses_last_break, ordinary.values()), None):
             raise ValueError(
                 f"llama.cpp's nearest split to cl100k would cut the token {quoted(crossing)} at the end of a text: "
-                'train with split="llama3"'
+                'use Tokenizer.train(..., split="llama3") (bpe-nbdev train --split llama3)'
             )
         split = ("llama3",)
     for name in EXACT_NAMES:

@@ -107,7 +107,7 @@ def _from_json(file: Mapping[str, Any], folder: Path | None) -> Model:
     hf_steps.check_added(model)
     return replace(model, metadata=_metadata(file, config, model))
 
-# %% ../../nbs/04_formats/14_hf.ipynb #9a5c6a2b
+# %% ../../nbs/04_formats/14_hf.ipynb #0325eebb
 def _partner(path: Path, old: tuple[str, ...], new: tuple[str, ...]) -> Path:
     names = [path.name.replace(a, b) for a, b in zip(old, new, strict=True) if a in path.name]
     for name in *names, *new:
@@ -124,7 +124,7 @@ def _from_pair(vocab: dict[str, Any], merges_path: Path) -> Model:
         raise unsupported("BPE with the end-of-word suffix </w>")
     config = json_object(folder / "tokenizer_config.json", optional=True)
     family = hf_config.family(folder, config)
-    merges = [line for line in text_lines(merges_path) if line and not line.startswith("#version")]
+    merges = [line.strip(" \t") for line in text_lines(merges_path) if line.strip(" \t") and line[:8] != "#version"]
     file: dict[str, Any] = {
         "model": {"vocab": vocab, "merges": merges},
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": bool(config.get("add_prefix_space"))},

@@ -20,7 +20,7 @@ from ..core.unicode import spell, unspell
 from .patterns import foreign_steps, from_oniguruma, translate
 from .spelling import can_overlap
 
-# %% ../../nbs/04_formats/11_hf_steps.ipynb #fb723e84
+# %% ../../nbs/04_formats/11_hf_steps.ipynb #74edfdc6
 def unsupported(what: str) -> ValueError:
     """The error for a part of Hugging Face's library that we do not reproduce."""
     return ValueError(f"{what} is not supported, and without it ids would change: use the tokenizers package")
@@ -75,6 +75,8 @@ def read_pre_tokenizer(pre_tokenizer: dict[str, Any] | None) -> tuple[tuple[Step
     steps = list(flattened(pre_tokenizer))
     if "ByteLevel" not in (kinds := [step["type"] for step in steps]):
         raise unsupported("BPE over characters with neither a ByteLevel step nor byte_fallback")
+    if sum(step.get("behavior") == "Removed" for step in steps) > 2:  # each is compiled, to see that it removes nothing
+        raise unsupported("a third pre-tokenizer with the behavior 'Removed'")
     place = kinds.index("ByteLevel")
     if steps[place]["add_prefix_space"] and place:
         raise unsupported("add_prefix_space after another pre-tokenizer, which puts a space before every piece,")

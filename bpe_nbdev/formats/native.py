@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['recognises', 'read', 'write']
 
-# %% ../../nbs/04_formats/04_native.ipynb #a1bf2043
+# %% ../../nbs/04_formats/04_native.ipynb #18f2fcc2
 from pathlib import Path
 
 from ..core.model import Model
 from ..core.native_file import MAGIC, pack
-from ..core.patterns import checked_step
+from ..core.patterns import checked_step, within_limit
 from ..engine import unpack
 
-# %% ../../nbs/04_formats/04_native.ipynb #aa4cece1
+# %% ../../nbs/04_formats/04_native.ipynb #53738caa
 def recognises(start: bytes) -> bool:
     """Whether a file that starts so is ours, even if it is cut short."""
     return bool(start) and MAGIC.startswith(start[: len(MAGIC)])
@@ -22,7 +22,7 @@ def recognises(start: bytes) -> bool:
 def read(path: Path) -> Model:
     """Read a native file."""
     model = unpack(path.read_bytes())
-    for step in model.split:
+    for step in within_limit(model.split):
         if not isinstance(step, str):
             checked_step(step)
     return model

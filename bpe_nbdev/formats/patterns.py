@@ -5,24 +5,36 @@
 # %% auto #0
 __all__ = ['SplitNeeded', 'translate', 'from_oniguruma', 'foreign_steps', 'foreign_patterns']
 
-# %% ../../nbs/04_formats/07_patterns.ipynb #56326747
+# %% ../../nbs/04_formats/07_patterns.ipynb #b7bdca14
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import regex
 
 from ..core.model import Model, Pattern, Split, Step, is_isolated
-from ..core.patterns import CODE, ESCAPE, NESTED_CLASSES, Syntax, checked_step, parse_pattern, source_for_regex
+from bpe_nbdev.core.patterns import (
+    CODE,
+    ESCAPE,
+    NESTED_CLASSES,
+    Syntax,
+    check_length,
+    checked_step,
+    parse_pattern,
+    source_for_regex,
+)
 from ..core.split_tables import can_be_empty
 from ..core.splitting import PATTERNS
 from ..core.steps import name_of, named
 
-# %% ../../nbs/04_formats/07_patterns.ipynb #fada30c2
+# %% ../../nbs/04_formats/07_patterns.ipynb #a396b3dc
 class SplitNeeded(ValueError):
     """A file gave everything but its split."""
 
     def __init__(self, reason: str, model: Model) -> None:
-        super().__init__(f"{reason}: name the split with split= (or convert it with export --split NAME --format bpe)")
+        super().__init__(
+            f"{reason}: name the split with split= in Tokenizer.load "
+            "(or convert it with bpe-nbdev export --split NAME --format bpe)"
+        )
         self.model = model
         self.known: Model | None = None  # the whole of it, if the file is a published one
 
@@ -118,7 +130,7 @@ class _Translator:
             raise _Differs(text)
         return "\\" * (character in r"\.+*?()|[]{}^$&-~") + character
 
-# %% ../../nbs/04_formats/07_patterns.ipynb #6da9dcaa
+# %% ../../nbs/04_formats/07_patterns.ipynb #dd44acbc
 def _only_looks(tree: Syntax) -> bool:
     return (
         all(
@@ -133,6 +145,7 @@ def _only_looks(tree: Syntax) -> bool:
 
 def translate(source: str, *, from_oniguruma: bool = False) -> str:
     """Respell a Python pattern for the other two engines, or one from Oniguruma for Python."""
+    check_length(Split(source) if from_oniguruma else Pattern(source))
     try:
         if from_oniguruma and (flags := regex.search(r"(?<!\\)\(\?[\w#-]*\)|(?<!\\)\(\?#", source)):
             raise _Differs(flags[0][:3])

@@ -78,7 +78,7 @@ def read(path: Path) -> Model:
     )
     return with_config(model, path.parent) if path.name == "tokenizer.model" else model
 
-# %% ../../nbs/04_formats/20_sentencepiece.ipynb #e6389a63
+# %% ../../nbs/04_formats/20_sentencepiece.ipynb #de6b81b5
 def write(model: Model, path: Path) -> dict[Path, bytes]:
     """Lay out a SentencePiece model."""
     pieces, file = scored_pieces(model, "sentencepiece"), _empty_file()
@@ -89,7 +89,9 @@ def write(model: Model, path: Path) -> dict[Path, bytes]:
     ):
         raise ValueError('sentencepiece cannot hold this prefix rule, or added tokens with flags: export as "hf"')
     if UNKNOWN not in (types := [piece.type for piece in pieces]):
-        raise ValueError("sentencepiece needs the special token '<unk>': add it with with_special_tokens (--special)")
+        raise ValueError(
+            "sentencepiece needs the special token '<unk>': add it with with_special_tokens (bpe-nbdev edit --special)"
+        )
     for text, score, kind in pieces:
         file.pieces.add(piece=text, score=score, type=kind)
     trainer, normalizer = file.trainer_spec, file.normalizer_spec

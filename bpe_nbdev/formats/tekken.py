@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['recognises', 'read']
 
-# %% ../../nbs/04_formats/10_tekken.ipynb #0f2b978f
+# %% ../../nbs/04_formats/10_tekken.ipynb #dbe42f28
 import re
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,25 +21,37 @@ from .ranks import model_from_ranks
 from ..support.errors import whole_number
 from ..support.json_files import first_text, json_object
 
-# %% ../../nbs/04_formats/10_tekken.ipynb #a5907d69
+# %% ../../nbs/04_formats/10_tekken.ipynb #68d157d4
 _FIRST_SPECIAL_TOKENS = """
     <unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS] [/TOOL_RESULTS] [TOOL_CALLS]
     [IMG] <pad> [IMG_BREAK] [IMG_END] [PREFIX] [MIDDLE] [SUFFIX] [SYSTEM_PROMPT] [/SYSTEM_PROMPT] [TOOL_CONTENT]
 """
 
 
+_FIRST_KEY = re.compile(r'\{\s*("(config|image|multimodal|audio)"\s*:\s*\{|"(vocab|special_tokens)"\s*:\s*\[\s*\{)')
+
+
 def recognises(start: bytes) -> bool:
     """Whether a file that starts so is a `tekken.json`."""
-    return re.match(r'\{\s*"config"\s*:\s*\{', first_text(start)) is not None
+    return _FIRST_KEY.match(first_text(start)) is not None
+
+
+def _by_rank(entries: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    for place, entry in enumerate(entries):
+        if entry.get("rank", place) != place:
+            raise ValueError(f"the rank {entry['rank']!r:.40} stands where {place} belongs: download it again")
+    return entries
 
 
 def _from_json(file: Mapping[str, Any]) -> Model:
     config = file["config"]
     count, size = (whole_number(config[key], key) for key in ("default_num_special_tokens", "default_vocab_size"))
-    ranked = [b64decode(entry["token_bytes"], validate=True) for entry in file["vocab"][: size - count]]
+    ranked = [b64decode(entry["token_bytes"], validate=True) for entry in _by_rank(file["vocab"][: size - count])]
     if size > MAX_IDS or count + len(set(ranked)) != size or ranked[:256] != [bytes([byte]) for byte in range(256)]:
         raise ValueError("its vocabulary is not the 256 bytes and then as many tokens as it says: download it again")
-    names = [entry["token_str"] for entry in file.get("special_tokens") or ()] or _FIRST_SPECIAL_TOKENS.split()
+    names = [
+        entry["token_str"] for entry in _by_rank(file.get("special_tokens") or ())
+    ] or _FIRST_SPECIAL_TOKENS.split()
     special = {name: i for i, name in enumerate([*names, *(f"<SPECIAL_{i}>" for i in range(len(names), count))])}
     model = replace(model_from_ranks([b""] * count + ranked), split=named([Split(config["pattern"])]))
     return add_special_tokens(model, special, *(name if name in special else None for name in ("<s>", "</s>", "<pad>")))

@@ -54,7 +54,7 @@ def _read_vocabulary(vocab_file: Path) -> dict[str, int]:
     with reading_json(vocab_file) as content:
         return tables.checked_table(content, REQUIRED)
 
-# %% ../../nbs/12_lexical/05_operators.ipynb #e4bf804a
+# %% ../../nbs/12_lexical/05_operators.ipynb #ca6c4aeb
 def _refuse_unknown(text: str, tokens: list[str], vocab: Mapping[str, int]) -> None:
     position = 0
     for token in tokens:
@@ -64,7 +64,7 @@ def _refuse_unknown(text: str, tokens: list[str], vocab: Mapping[str, int]) -> N
             shown = repr(token[:40]) + ("..." if len(token) > 40 else "")
             raise ValueError(
                 f"unknown symbol {shown} at position {position} (line {line}, column {column}): "
-                "add it to the vocabulary, or pass strict=False to get [UNK]"
+                "add it to the vocabulary, or give the OpTokenizer strict=False to get [UNK]"
             )
         position += len(token)
 

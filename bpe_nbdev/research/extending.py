@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['continued', 'with_room', 'extend', 'new_token_spellings']
 
-# %% ../../nbs/08_research/02_extending.ipynb #6327c1c3
+# %% ../../nbs/08_research/02_extending.ipynb #0bcfca98
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ import regex
 
 from ..core.added import add_special_tokens
 from ..core.characters import character_ids, joining_merges
-from ..core.model import MAX_IDS, Model, build_model
+from ..core.model import MAX_IDS, NO_ID, Model, build_model
 from ..core.splitting import as_characters, from_characters
 from ..corpus import CorpusLike
 from ..engine import AS_PIECES, Engine, Pieces
@@ -26,6 +26,7 @@ from ..engine.counting import CountOptions
 from ..engine.piece_counts import PieceCounts
 from ..engine.training import MergeOptions, ModelOptions, count_corpus, learn
 from .anatomy import encodable
+from ..support.display import quoted
 from ..support.errors import warn, whole_number
 
 # %% ../../nbs/08_research/02_extending.ipynb #663de0d9
@@ -150,10 +151,16 @@ def extend(
         )
     return model
 
-# %% ../../nbs/08_research/02_extending.ipynb #7c298a26
+# %% ../../nbs/08_research/02_extending.ipynb #5960ebd7
 def new_token_spellings(model: Model, old: Engine) -> dict[int, list[int]]:
     """For each id that does not have the same bytes in `old`, the old ids that spell its bytes."""
     known = old.model.tokens()
     fresh = {i: token for i, token in enumerate(model.tokens()) if token and known[i : i + 1] != [token]}
+    for token in fresh.values():
+        if lacking := [byte for byte in token if old.model.byte_ids[byte] == NO_ID]:
+            raise ValueError(
+                f"the old tokenizer has no token for the byte 0x{lacking[0]:02x}, so it cannot spell {quoted(token)}: "
+                "add that token after this call, and start its embedding in another way"
+            )
     ids, ends = old.encode_many(fresh.values(), None, AS_PIECES)
     return {i: ids[start:end].tolist() for i, (start, end) in zip(fresh, pairwise([0, *ends.tolist()]), strict=True)}

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
-from generators import random_text, trained_model
+from generators import later_models, random_text, trained_model
 
 from bpe_nbdev import _engine
 from bpe_nbdev.core.native_file import pack
@@ -18,26 +19,34 @@ MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations",
 MODEL, TEXT = trained_model(0, "gpt2"), b"".join(random_text(random.Random(seed)) for seed in range(30))
 
 
-def use_everything():
-    engine = Engine.of(MODEL)
+def use_the_readers():
+    texts = _engine.take(iter(["é", bytearray(b"one")]), 99)
+    lines = _engine.json_texts(b'{"a": "one"}\n7\n', b"a")
+    return texts, lines, _engine.split_at(b"one two", b" "), _engine.cut_at(b"one", bytes(16))
+
+
+def use_everything(model):
+    engine = Engine.of(model)
     ids = engine.encode(TEXT)
     dropped, _ = engine.encode_many([TEXT, "é"], dropout=0.2)
     pieces = Pieces.add_up([engine.count([TEXT]), engine.count([b"more"])])
-    return ids, engine.decode(ids), engine.decode(dropped), engine.learn(pieces, 20)
+    total = Pieces.add_up_on(1, [pieces, pieces]), engine.spellings([TEXT, bytearray(b"a")])
+    return ids, engine.decode(ids), engine.decode(dropped), engine.learn(pieces, 20), total, use_the_readers()
 
 
-def test_each_allocation_of_the_binding_fails_in_turn():
-    expected, live = use_everything(), LIVE.value
+@pytest.mark.parametrize("model", [MODEL, replace(later_models(0)["steps"], nfkc=True)], ids=["named", "tables"])
+def test_each_allocation_of_the_binding_fails_in_turn(model):
+    expected, live = use_everything(model), LIVE.value
     MADE.value = 0
-    use_everything()
+    use_everything(model)
     assert (total := MADE.value) > 30
     for number in range(1, total + 1):
         MADE.value, FAILING.value = 0, number
         with pytest.raises(MemoryError):
-            use_everything()
+            use_everything(model)
         assert LIVE.value == live
     FAILING.value = 0
-    assert use_everything() == expected
+    assert use_everything(model) == expected
 
 
 def test_an_engine_that_failed_to_build_its_trie_can_try_again():
@@ -68,6 +77,11 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.split, (handle, text, True)),
         (_engine.count, (handle, (text,), None)),
         (_engine.add_up, ([pieces, pieces],)),
+        (_engine.select, (pieces, bytes(16))),
+        (_engine.spellings, (handle, (text, "é" * 300, "a" * 300, bytearray(b"a")), None)),
+        (_engine.split_at, (b"one two", b" ")),
+        (_engine.unix_newlines, (b"one\r\ntwo",)),
+        (_engine.json_texts, (b'{"a": "one"}\n7\n', b"a")),
         (_engine.train, (handle, pieces, 9, 0, 1, 99, 2**20, 0, None)),
     ]
     for function, arguments in calls:

@@ -65,14 +65,15 @@ def test_the_binding_keeps_within_its_memory(tmp_path):
     flags = [MEMORY, "-D_GNU_SOURCE=1", "-include", HERE / "failing.h"]
     files = [
         HERE / "binding_faults.py",
-        *(HERE.parent / f"test_{name}.py" for name in ["twins", "tokenizer", "dropout"]),
+        *(HERE.parent / f"test_{name}.py" for name in ["twins", "tokenizer", "dropout", "threads"]),
     ]
     slow = "code_point or exported_c or crosscheck or cs336 or cache_stays or long_text or equal or cutting or double"
     slow += " or lies_past or gpt2_hello"
-    chosen = f"not ({slow}) or (equals_the and o200k and not exported_c)"
+    chosen = f"not ({slow}) or (equals_the and o200k and not exported_c) or readers_c"
     with_rebuilt_binding(tmp_path, flags, "libasan.so", *files, "-k", chosen)
 
 
 def test_the_binding_has_no_data_race(tmp_path):
-    files = [HERE.parent / "test_sharing.py", HERE.parent / "test_twins.py"]
-    with_rebuilt_binding(tmp_path, [THREADS], "libtsan.so", *files, "-k", "(sharing and threads) or trie_is_built")
+    files = [HERE.parent / f"test_{name}.py" for name in ["sharing", "twins", "threads"]]
+    chosen = "(sharing and threads) or trie_is_built or a_total or gathered or finished_by_the_caller"
+    with_rebuilt_binding(tmp_path, [THREADS], "libtsan.so", *files, "-k", chosen)

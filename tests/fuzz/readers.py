@@ -31,6 +31,7 @@ from bpe_nbdev import (
     OpTokenizer,
     PieceCounts,
     SimpleVocab,
+    Split,
     TokenDataset,
     Tokenizer,
     write_shards,
@@ -89,7 +90,7 @@ def mutated_json(data, rng):
 
 def mutated_native(data, rng):
     (size,) = struct.unpack_from("<I", data, 56)
-    if rng.random() < 0.5:
+    if rng.random() < 0.5 and data[8] == 1:  # in version 1 the metadata comes last
         metadata = mutated_json(data[-size:], rng)
         data = data[:56] + struct.pack("<I", len(metadata)) + data[60:-size] + metadata
     else:
@@ -154,6 +155,11 @@ def write_native(path):
         Tokenizer.load(folder, split=regex.compile(r"\w+|[ ]{2}")).save(path)
 
 
+def stepped_tokenizer():
+    steps = [Split(r"\p{N}{1,3}"), Split(r"\s+(?!\S)", "merged_with_next")]
+    return Tokenizer.train(TEXT * 2, 266, split=steps, normalize="NFKC", threads=1)
+
+
 def write_gguf(path):
     with tempfile.TemporaryDirectory() as folder:
         write_hf(Path(folder))
@@ -202,6 +208,8 @@ def shard_writer(layout):
 READERS = {
     "native.bpe": (write_native, use_tokenizer),
     "hf": (write_hf, use_tokenizer),
+    "steps.bpe": (lambda path: stepped_tokenizer().save(path), use_tokenizer),
+    "steps-hf": (lambda path: stepped_tokenizer().export(path, "hf"), use_tokenizer),
     "pair": (write_pair, use_tokenizer),
     "vocabulary.pap": (lambda path: Tokenizer.from_merges([(97, 116), (256, 32)]).export(path, "pap"), use_tokenizer),
     "vocabulary.gguf": (write_gguf, use_tokenizer),

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -11,7 +12,7 @@ from conftest import VOCABULARIES  # noqa: E402
 from bpe_nbdev import Tokenizer, crosscheck  # noqa: E402
 
 ENGINES = ["c", "hf", "tiktoken", "llama.cpp", "sentencepiece"]
-TEXTS = ["Hello, world!  It's 12345 o'clock.\n\n\tdef f(x): return x**2", " привет, мир", "中文 かな 😀", "a    b\n"]
+PLAIN = ["Hello, world!  It's 12345 o'clock.\n\n\tdef f(x): return x**2", " привет, мир", "中文 かな 😀", "a    b\n"]
 MODELS = {
     "Llama 2": "ggml-vocab-llama-spm.gguf",
     "Llama 3": "llama3.model",
@@ -30,10 +31,16 @@ MODELS = {
 }
 
 
-def row(name):
+@cache
+def published(file):
+    """A model as it is published. The tests share these, as some take seconds to load."""
+    return Tokenizer.load(VOCABULARIES / file)
+
+
+def table_row(name):
     with warnings.catch_warnings(action="ignore"):
-        tok = Tokenizer.load(VOCABULARIES / MODELS[name])
-        results = crosscheck(tok, TEXTS, ENGINES).engines.values()
+        tok = published(MODELS[name])
+        results = crosscheck(tok, PLAIN, ENGINES).engines.values()
     cells = [
         "same ids" if result.ok else "refused" if "refused" in (result.reason or "") else str(result)
         for result in results
@@ -42,4 +49,4 @@ def row(name):
 
 
 if __name__ == "__main__":
-    print(*map(row, MODELS), sep="\n")
+    print(*map(table_row, MODELS), sep="\n")

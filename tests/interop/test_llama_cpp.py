@@ -106,6 +106,12 @@ def test_the_two_differences_that_the_manual_admits(text):
     assert checked(Tokenizer.from_merges(merges, split="llama3"), [text]).status == "failed"
 
 
+def test_the_cross_check_says_that_decoding_may_differ():
+    tok = Tokenizer.from_merges([], split="gpt2").with_special_tokens(bos_token="<s>", eos_token="</s>")
+    report = crosscheck(tok, ["a , b . it 's"], ["llama.cpp"])
+    assert report.ok and "give `a, b` for `a , b`" in repr(report)
+
+
 def test_files_pass_both_ways_through_the_gguf_package(tmp_path):
     tok = Tokenizer.train(TEXTS, 400, split="qwen2", special_tokens=["<|endoftext|>"])
     tok.export(tmp_path / "ours.gguf", "gguf")

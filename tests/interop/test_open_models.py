@@ -9,7 +9,8 @@ import tiktoken.load
 import tokenizers
 from conftest import VOCABULARIES
 from generators import UNSTABLE, valid_texts
-from pages import code
+from model_table import MODELS, PLAIN, published, table_row
+from pages import code, prose
 
 from bpe_nbdev import Tokenizer, crosscheck
 from bpe_nbdev.formats.tiktoken import pattern_of
@@ -29,7 +30,16 @@ BYTE_LEVEL = [
 ]
 SEPARATOR = b"\n__ggml_vocab_test__\n"
 TEXTS = [text for text in valid_texts(0, 200, UNSTABLE[:-2]) if text]
-PLAIN = ["Hello, world!  It's 12345 o'clock.\n\n\tdef f(x): return x**2", " привет, мир", "中文 かな 😀", "a    b\n"]
+TABLE = [line for line in prose("manual/models").splitlines() if line.startswith("| ")][1:]
+
+
+def test_the_manuals_table_has_each_model_once():
+    assert [line.split(" | ")[0].removeprefix("| ") for line in TABLE] == list(MODELS)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_manuals_table_is_what_running_the_model_gives(name):
+    assert table_row(name) in TABLE
 
 
 @pytest.mark.parametrize("name", [*BYTE_LEVEL, "llama-spm", "phi-3", "gemma-4"])
@@ -37,20 +47,20 @@ def test_llama_cpps_own_suites(name):
     path = VOCABULARIES / f"ggml-vocab-{name}.gguf"
     texts = path.with_suffix(".gguf.inp").read_bytes().removesuffix(SEPARATOR).split(SEPARATOR)
     expected = [list(map(int, line.split())) for line in path.with_suffix(".gguf.out").read_text().splitlines()]
-    tok = Tokenizer.load(path)
+    tok = published(path.name)
     assert len(texts) > 40 and tok.encode_batch(texts, drop_missing=True).tolist() == expected
     assert not tok._engine.needs_python
 
 
 @pytest.mark.parametrize("name, eos", [("llama3.model", 128001), ("llama4.model", 200001), ("qwen.tiktoken", 151643)])
 def test_rank_files_load_with_their_special_tokens(name, eos):
-    tok, ranks = Tokenizer.load(VOCABULARIES / name), tiktoken.load.load_tiktoken_bpe(str(VOCABULARIES / name))
+    tok, ranks = published(name), tiktoken.load.load_tiktoken_bpe(str(VOCABULARIES / name))
     theirs = tiktoken.Encoding(name, pat_str=pattern_of(tok.model), mergeable_ranks=ranks, special_tokens={})
     assert tok.encode_batch(PLAIN).tolist() == theirs.encode_ordinary_batch(PLAIN) and tok.eos_id == eos
 
 
 def test_tekken():
-    tok, file = Tokenizer.load(VOCABULARIES / "tekken.json"), json.loads((VOCABULARIES / "tekken.json").read_bytes())
+    tok, file = published("tekken.json"), json.loads((VOCABULARIES / "tekken.json").read_bytes())
     ranks = {token: rank for rank, token in enumerate(tok.vocab[1000:])}
     theirs = tiktoken.Encoding("tekken", pat_str=file["config"]["pattern"], mergeable_ranks=ranks, special_tokens={})
     assert tok.encode_batch(TEXTS).tolist() == [[i + 1000 for i in row] for row in theirs.encode_ordinary_batch(TEXTS)]
@@ -58,7 +68,7 @@ def test_tekken():
 
 
 def test_deepseek():
-    tok = Tokenizer.load(VOCABULARIES / "deepseek-v4.json")
+    tok = published("deepseek-v4.json")
     theirs = tokenizers.Tokenizer.from_file(str(VOCABULARIES / "deepseek-v4.json"))
     assert tok.encode_batch(TEXTS).tolist() == [row.ids for row in theirs.encode_batch(TEXTS, add_special_tokens=False)]
     assert crosscheck(tok, TEXTS, ["c", "hf"])
@@ -71,7 +81,7 @@ def test_new_splits_in_llama_cpp(split):
 
 
 def test_mistral_in_every_program():
-    tok = Tokenizer.load(VOCABULARIES / "mistral-v1.model")
+    tok = published("mistral-v1.model")
     theirs = sentencepiece.SentencePieceProcessor(str(VOCABULARIES / "mistral-v1.model"))
     assert tok.encode_batch(TEXTS).tolist() == theirs.encode(TEXTS)
     report = crosscheck(tok, [*TEXTS, "a<s>b"], ["c", "hf", "sentencepiece"])

@@ -1,0 +1,193 @@
+"""What runs on the worker threads gives what plain Python gives on one."""
+
+import gzip
+import json
+import random
+import threading
+from collections import Counter
+
+import numpy as np
+import pytest
+from generators import ADDED, NAMED_SPLITS, later_models, random_text, trained_model, valid_texts
+
+from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine
+from bpe_nbdev.core.pipeline import count_pieces
+from bpe_nbdev.corpus import parts
+from bpe_nbdev.corpus.reading import read_source
+from bpe_nbdev.data.runs import encoder_for
+from bpe_nbdev.engine import Pieces, encoding
+from bpe_nbdev.engine.counting import CountOptions, tally_corpus
+
+TEXTS = valid_texts(5, 300)
+TOK = Tokenizer(trained_model(0, "gpt2"))
+
+
+@pytest.fixture
+def small_jobs(monkeypatch):
+    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 700)
+    monkeypatch.setattr("bpe_nbdev.engine.counting._COUNTING_BYTES", 700)
+
+
+def test_a_str_of_any_width_and_length_gives_the_ids_of_its_bytes():
+    class Subclass(str):
+        def isascii(self):
+            return True
+
+    rng = random.Random(0)
+    alphabets = ["ab \0\x7f", "ab \x80\xff", "a \u07ff\u0800\ud7ff\ue000\uffff", "aaaaaaa \U00010000\U0010ffff"]
+    texts = ["".join(rng.choices(letters, k=n)) for letters in alphabets for n in [*range(20), 255, 256, 3000]]
+    texts += [Subclass("é" * 300), "é" * (2**21 + 1)]
+    expected = [TOK.encode(text.encode()) for text in texts]
+    assert TOK.encode_batch(texts, threads=2).tolist() == expected
+    ids, ends = TOK._engine.encode_many(texts)
+    assert [row.tolist() for row in np.split(ids, ends[:-1])] == expected
+
+
+@pytest.mark.parametrize("length", [0, 7, 8, 300])
+def test_a_lone_surrogate_is_named_from_any_thread(small_jobs, length):
+    with pytest.raises(UnicodeEncodeError, match="a lone surrogate is no character") as raised:
+        TOK.encode_batch([*TEXTS, "a" * length + "\udc80" + "b" * 9, *TEXTS], threads=2)
+    assert raised.value.start == length
+
+
+def test_a_buffer_that_a_generator_reuses_is_copied(small_jobs):
+    def lines(buffer):
+        for text in TEXTS:
+            buffer[:] = text.encode()
+            yield buffer
+
+    assert TOK.encode_batch(lines(bytearray()), threads=2).tolist() == [TOK.encode(text) for text in TEXTS]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("room", [1, 50, 10**6])
+def test_ids_are_gathered_whatever_room_there_was(monkeypatch, small_jobs, room, threads):
+    monkeypatch.setattr(encoding, "_LEAST_ROOM", room)
+    assert TOK.encode_batch(iter(TEXTS), threads=threads).tolist() == [TOK.encode(text) for text in TEXTS]
+    assert TOK.encode_batch([""] * 2000, threads=threads).tolist() == [[]] * 2000
+
+
+@pytest.mark.parametrize("repeats", [1, 5000])
+def test_the_readers_c_equals_the_methods_of_bytes(repeats):
+    rng = random.Random(0)
+    for _ in range(2000 // repeats + 5):
+        data, separator = (
+            bytes(rng.choices(b"a-\r\n", k=rng.randint(least, most))) for least, most in [(0, 30), (1, 3)]
+        )
+        data *= repeats
+        assert _engine.split_at(data, separator) == data.split(separator)
+        assert _engine.unix_newlines(data) == data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+@pytest.mark.parametrize("offsets", [[], [0, 4], [2, 1], [2**64 - 1, 2**64 - 1]])
+def test_offsets_outside_the_data_are_refused(offsets):
+    with pytest.raises(ValueError, match="do not fit"):
+        _engine.cut_at(b"abc", np.array(offsets, np.uint64).tobytes())
+
+
+def random_value(rng, depth=0):
+    kind = rng.randrange(4 if depth > 2 else 6)
+    if kind < 4:
+        return [rng.choice(TEXTS), rng.choice([0, -7, 1.5e-9, 2e30]), rng.choice([True, False, None]), "é😀\n/"][kind]
+    items = [random_value(rng, depth + 1) for _ in range(rng.randrange(3))]
+    return items if kind == 4 else dict(zip(["text", "b"], items, strict=False))
+
+
+def test_the_c_reads_a_line_of_json_as_python_does_or_leaves_it():
+    rng, damaged_but_taken = random.Random(0), 0
+    damage = [
+        *'"\\{}[],: \t\x01\x0c0-+.eEu',
+        r"\ud83d",
+        r"\ude00",
+        r"\u00E9",
+        r"\/",
+        ',"text":"x"',
+        ',"te\\u0078t":1',
+        "NaN",
+    ]
+    for _ in range(6000):
+        record = {"a": random_value(rng), "text": rng.choice(TEXTS)[:20], "z": random_value(rng)}
+        line = json.dumps(record, ensure_ascii=rng.random() < 0.5, separators=rng.choice([(",", ":"), (" ,\t", " : ")]))
+        assert _engine.json_texts(line.encode() + b"\n", b"text") == [record["text"].encode()]
+        place = rng.randrange(len(line) + 1)
+        line = line[:place] + rng.choice(["", *damage]) + line[place + rng.randrange(2) :]
+        if (found := _engine.json_texts(line.encode() + b"\n", b"text")[0]) is not None:
+            assert json.loads(line)["text"].encode() == found, line
+            damaged_but_taken += 1
+    assert 1000 < damaged_but_taken < 5000
+
+
+@pytest.mark.parametrize("value", ["1" * 5000, "[" * 100_000 + "]" * 100_000], ids=["long number", "deep list"])
+def test_json_that_python_refuses_is_not_read_by_the_c(tmp_path, value):
+    (tmp_path / "a.jsonl").write_text(f'{{"text": "a"}}\n{{"text": "b", "n": {value}}}\n')
+    with pytest.raises(ValueError, match="a.jsonl, line 2: this is not a whole JSON record"):
+        list(Corpus(tmp_path))
+
+
+def streamed(tok, corpus, threads):
+    """Each document's ids, as shards get them."""
+    encoder, _ = encoder_for(tok)
+    ids, offsets = encoding.gather(encoder.stream_parts(parts(corpus), threads))
+    return [row.tolist() for row in np.split(ids, offsets[1:])[:-1]]
+
+
+MODELS = [trained_model(1, split) for split in NAMED_SPLITS] + list(later_models(0).values())
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("number", range(len(MODELS)))
+def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, small_jobs, number, raw):
+    rng, tok = random.Random(number), Tokenizer(MODELS[number])
+    data = (
+        "".join(text + rng.choice(["\r\n", "\r", "\n", "\r\n\r\n", *ADDED[:2]]) for text in TEXTS)
+        .replace("\0", "")
+        .encode()
+    )
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbf" + data)
+    (tmp_path / "b.txt").write_bytes(b"the end")
+    corpus = Corpus(tmp_path, raw=raw)
+    assert streamed(tok, corpus, 3) == [tok.encode(text) for text in corpus]
+    if tok.model.split:
+        expected = count_pieces(list(corpus), tok.model)
+        assert list(tally_corpus(corpus, tok._engine, CountOptions(threads=3)).pieces.items()) == list(expected.items())
+
+
+def test_a_long_document_is_read_by_the_workers(tmp_path, small_jobs, monkeypatch):
+    (tmp_path / "a.txt").write_bytes(b"some words\r\n" * 5000)
+    readers = set()
+    monkeypatch.setattr(
+        "bpe_nbdev.corpus.read_source", lambda *given: readers.add(threading.get_ident()) or read_source(*given)
+    )
+    monkeypatch.setattr("bpe_nbdev.engine.reading._MOST_ON_DISK", 8000)
+    assert streamed(TOK, Corpus(tmp_path), 2) == [TOK.encode("some words\n" * 5000)]
+    assert readers and threading.get_ident() not in readers
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_small_file_that_unpacks_to_much_is_finished_by_the_caller(tmp_path, small_jobs, monkeypatch, threads):
+    monkeypatch.setattr("bpe_nbdev.engine.reading._MOST_TEXT", 2000)
+    lines = [json.dumps({"text": text}) for text in TEXTS]
+    for name in "abc":
+        (tmp_path / f"{name}.jsonl.gz").write_bytes(gzip.compress("\n".join([*lines, "broken"]).encode()))
+    corpus = Corpus(tmp_path, errors="skip")
+    with pytest.warns(UserWarning, match="broken lines: 3") as said:
+        counts = PieceCounts.from_corpus(corpus, "gpt2", threads=threads)
+    assert (len(said), corpus.skipped) == (1, {"broken lines": 3})
+    assert list(counts.items()) == list(PieceCounts.from_corpus(TEXTS * 3, "gpt2", threads=1).items())
+    assert streamed(TOK, corpus, threads) == [TOK.encode(text) for text in TEXTS * 3]
+
+
+def test_a_total_does_not_depend_on_the_order_of_adding():
+    rng = random.Random(0)
+    jobs = [
+        Counter(random_text(rng)[: rng.choice([2, 40])] or b"x" for _ in range(rng.randrange(300))) for _ in range(12)
+    ]
+    expected = list(sum(jobs, Counter()).items())
+    assert list(Pieces.add_up_on(3, map(Pieces.of, jobs)).items()) == expected
+    total, numbers = _engine.new_total(), np.cumsum([0, *map(len, jobs)]).tolist()
+    for index in rng.sample(range(len(jobs)), len(jobs)):
+        _engine.add_to(total, Pieces.of(jobs[index]), numbers[index])
+    *pieces, first_seen = _engine.list_total(total)
+    assert list(Pieces(*pieces).select(np.frombuffer(first_seen, np.uint64).argsort()).items()) == expected
+    with pytest.raises(ValueError, match=r"passes 2\*\*64"):
+        Pieces.add_up_on(2, [Pieces.of({b"a": 2**63})] * 2)

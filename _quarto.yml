@@ -72,33 +72,35 @@ website:
               - 02_csrc/11_lanes.ipynb
               - 02_csrc/12_trie.ipynb
               - 02_csrc/13_seams.ipynb
+              - 02_csrc/14_sweeps.ipynb
+              - 02_csrc/15_joins.ipynb
           - section: Encoding and decoding
             contents:
-              - 02_csrc/14_load.ipynb
-              - 02_csrc/15_normalize.ipynb
-              - 02_csrc/16_added.ipynb
-              - 02_csrc/17_cache.ipynb
-              - 02_csrc/18_encoder.ipynb
-              - 02_csrc/19_queue.ipynb
-              - 02_csrc/20_encode.ipynb
-              - 02_csrc/21_decode.ipynb
-              - 02_csrc/22_cuts.ipynb
+              - 02_csrc/16_load.ipynb
+              - 02_csrc/17_normalize.ipynb
+              - 02_csrc/18_added.ipynb
+              - 02_csrc/19_cache.ipynb
+              - 02_csrc/20_encoder.ipynb
+              - 02_csrc/21_queue.ipynb
+              - 02_csrc/22_encode.ipynb
+              - 02_csrc/23_decode.ipynb
+              - 02_csrc/24_cuts.ipynb
           - section: Training
             contents:
-              - 02_csrc/23_count.ipynb
-              - 02_csrc/24_totals.ipynb
-              - 02_csrc/25_train.ipynb
-              - 02_csrc/26_train_start.ipynb
+              - 02_csrc/25_count.ipynb
+              - 02_csrc/26_totals.ipynb
+              - 02_csrc/27_train.ipynb
+              - 02_csrc/28_train_start.ipynb
           - section: The binding
             contents:
-              - 02_csrc/27_binding.ipynb
-              - 02_csrc/28_binding_text.ipynb
-              - 02_csrc/29_binding_encoding.ipynb
-              - 02_csrc/30_binding_decoding.ipynb
-              - 02_csrc/31_json_lines.ipynb
-              - 02_csrc/32_binding_files.ipynb
-              - 02_csrc/33_binding_training.ipynb
-              - 02_csrc/34_web.ipynb
+              - 02_csrc/29_binding.ipynb
+              - 02_csrc/30_binding_text.ipynb
+              - 02_csrc/31_binding_encoding.ipynb
+              - 02_csrc/32_binding_decoding.ipynb
+              - 02_csrc/33_json_lines.ipynb
+              - 02_csrc/34_binding_files.ipynb
+              - 02_csrc/35_binding_training.ipynb
+              - 02_csrc/36_web.ipynb
       - section: The tokenizer
         contents:
           - 03_tokenizer/01_tokenizer.ipynb

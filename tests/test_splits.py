@@ -24,6 +24,7 @@ from bpe_nbdev.core.dropout import scrambled
 from bpe_nbdev.core.model import BEHAVIORS, Pattern
 from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.core.normalizing import rewritten
+from bpe_nbdev.core.split_tables import split_tables
 from bpe_nbdev.core.splitting import PATTERNS
 from bpe_nbdev.core.steps import STEP_LISTS, split_steps
 from bpe_nbdev.corpus import Bundle
@@ -111,6 +112,16 @@ def test_anchors_split_as_the_plain_twin_does(kind, anchor):
         assert not (engine := engine_of(steps := (kind(source),))).needs_python
         for text in map(str.encode, TEXTS):
             assert engine.split(text) == reference.split(text, steps), (source, text)
+
+
+def test_tables_too_large_for_two_bytes_a_step_split_as_the_plain_twin_does():
+    rng = random.Random(0)
+    words = sorted({"".join(rng.choices("abcdefghijklmnopqrstuvwxyzé中", k=4)) for _ in range(40)})
+    assert not (engine := engine_of(steps := (Split("|".join(words)),))).needs_python
+    assert sum(machine.next.shape[0] * machine.next.shape[1] ** 2 for machine in split_tables(steps).passes) > 2**16
+    for _ in range(200):
+        text = "".join(rng.choice(words)[: rng.randint(2, 5)] for _ in range(rng.randrange(30))).encode()
+        assert engine.split(text) == reference.split(text, steps), text
 
 
 def test_digits_are_grouped_from_a_word_boundary():

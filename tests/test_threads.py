@@ -187,7 +187,9 @@ def test_a_total_does_not_depend_on_the_order_of_adding():
     total, numbers = _engine.new_total(), np.cumsum([0, *map(len, jobs)]).tolist()
     for index in rng.sample(range(len(jobs)), len(jobs)):
         _engine.add_to(total, Pieces.of(jobs[index]), numbers[index])
-    *pieces, first_seen = _engine.list_total(total)
-    assert list(Pieces(*pieces).select(np.frombuffer(first_seen, np.uint64).argsort()).items()) == expected
+    numbered = {}
+    for pieces, first_seen in (_engine.take_bucket(total, bucket) for bucket in range(32)):
+        numbered.update(zip(memoryview(first_seen).cast("Q"), Pieces(*pieces).items(), strict=True))
+    assert [numbered[number] for number in sorted(numbered)] == expected
     with pytest.raises(ValueError, match=r"passes 2\*\*64"):
         Pieces.add_up_on(2, [Pieces.of({b"a": 2**63})] * 2)

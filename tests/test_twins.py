@@ -228,3 +228,25 @@ def test_crosscheck_notices_a_fault_in_the_library_itself(monkeypatch):
     difference = crosscheck(tok, [b"x", b"cab"]).engines["c"].difference
     assert (difference.source, difference.text_number, difference.position) == ("tok.encode", 1, 1)
     assert (difference.expected, difference.found) == ([256], [97, 98])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cuts_between_wide_characters_change_no_id(seed):
+    rng = random.Random(seed)
+    letters = [letter.encode() for letter in "中丮丯文斈あい😀😁é a"] + [b"\xe4", b"\xb8", b"\xe4\xb8"][: seed % 3 * 2]
+    words = [b"".join(rng.choices(letters, k=rng.randint(1, 3))) for _ in range(25)]
+    model = reference.train_model([b"".join(rng.choices(words, k=2)) for _ in range(60)], 266 + 15 * seed)
+    for _ in range(100):
+        text = b"".join(rng.choices([*words, *letters], k=rng.randint(5, 30)))
+        assert Tokenizer(model).encode(text) == reference.PlainTokenizer(model).encode(text), text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_of_tokens_too_long_for_the_trie_give_the_ids_of_the_heap(seed):
+    rng, units = random.Random(seed), [b"a", b"ab", b"=", b"abc", b"aab"]
+    runs = [unit * rng.choice([512, 700, 2048]) for unit in units]
+    engine = Engine.of(Tokenizer.train(runs, 296, split="none", tie_break=rng.choice(["id", "first"])).model)
+    assert max(map(len, engine.model.tokens())) > 255
+    for _ in range(30):
+        text = b"".join(rng.choice(units) * rng.choice([1, 2, 300, 5001]) for _ in range(rng.randint(1, 4)))
+        assert engine.encode(text) == engine.encode(text, flags=HEAP_ONLY)

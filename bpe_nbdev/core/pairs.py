@@ -35,14 +35,15 @@ def replace_pair(ids: Iterable[int], pair: Pair, new_id: int) -> list[int]:
             result.append(current)
     return result
 
-# %% ../../nbs/01_core/01_pairs.ipynb #97f42e38
+# %% ../../nbs/01_core/01_pairs.ipynb #ad41baab
 def build_ranks(merges: Iterable[Sequence[int]]) -> dict[Pair, int]:
     """Map each merge's pair to its rank."""
     ranks: dict[Pair, int] = {}
     for rank, merge in enumerate(merges):
         if len(merge) != 2:
             raise ValueError(f"merge {rank} has {len(merge)} parts: a merge is (left id, right id)")
-        left, right = (whole_number(part, f"an id in merge {rank}") for part in merge)
+        name = f"an id in merge {rank}"
+        left, right = whole_number(merge[0], name), whole_number(merge[1], name)
         if max(left, right) >= 256 + rank:
             raise ValueError(f"merge {rank} is {left, right}, but only ids below {256 + rank} exist at that point")
         if ranks.setdefault((left, right), rank) != rank:

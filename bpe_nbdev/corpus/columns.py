@@ -21,7 +21,7 @@ from .records import Record, Texts, field_position
 from .remote import status_of
 from ..support.errors import import_extra
 
-# %% ../../nbs/13_corpus/12_columns.ipynb #446ff1b8
+# %% ../../nbs/13_corpus/12_columns.ipynb #2ce4a941
 @contextmanager
 def parquet_faults(place: str, kind: str = "Parquet") -> Iterator[None]:
     arrow = import_extra("pyarrow", "data")
@@ -61,7 +61,7 @@ def _footer(source: Source, _status: object) -> tuple[Any, list[Group]]:
 def opened_parquet(source: Source) -> Iterator[tuple[Any, list[Group]]]:
     with seekable(source) as file, parquet_faults(source.name):
         metadata, groups = _footer(replace(source, span=None, share=None), status_of(cast(str, source.path)))
-        options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        options = {"buffer_size": 4 << 20, "pre_buffer": False, "page_checksum_verification": True}
         yield import_extra("pyarrow.parquet", "data").ParquetFile(file, metadata=metadata, **options), groups
 
 
@@ -112,7 +112,7 @@ def _records_in(batch: Any, first_row: int, columns: list[str], options: Options
 
 def group_records(table: Any, group: int, row: int, columns: list[str], options: Options) -> Iterator[Record]:
     metadata = table.metadata.row_group(group)
-    rows = min(1024, max(1, 2 * BLOCK_BYTES * metadata.num_rows // max(1, metadata.total_byte_size)))
+    rows = min(1024, max(1, 4 * BLOCK_BYTES * metadata.num_rows // max(1, metadata.total_byte_size)))
     for batch in table.iter_batches(rows, row_groups=[group], columns=columns, use_threads=False):
         yield from _records_in(batch, row, columns, options)
         row += len(batch)

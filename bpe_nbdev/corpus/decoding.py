@@ -69,7 +69,7 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
     return b"".join(seen)[:HEAD_BYTES], again()
 
-# %% ../../nbs/13_corpus/05_decoding.ipynb #94e46e53
+# %% ../../nbs/13_corpus/05_decoding.ipynb #69838e08
 MAGIC = {"gzip": rb"\x1f\x8b\x08", "bzip2": rb"BZh[1-9]1AY&SY", "xz": rb"\xfd7zXZ\0", "zstd": rb"\x28\xb5\x2f\xfd"}
 
 
@@ -80,15 +80,27 @@ def compression_of(source: Source, head: bytes, options: Options) -> str | None:
     return next((name for name, magic in MAGIC.items() if re.match(magic, head)), by_name)
 
 
+def _in_blocks(chunks: list[bytes], size: int) -> Iterator[bytes]:
+    """Empty the list."""
+    data = b"".join(chunks)
+    chunks.clear()
+    return (data[start : start + size] for start in range(0, len(data), size))
+
+
 def decompressed(blocks: Iterator[bytes], compression: str, source: Source, size: int) -> Iterator[bytes]:
-    offset, file = 0, io.BufferedReader(BlockFile(blocks))
+    """Yield blocks of up to `size` bytes, and few of them, however small or large the decompressor's chunks are."""
+    file, offset = io.BufferedReader(BlockFile(blocks)), 0
+    held: list[bytes] = []
     try:
         if not file.peek(1):
             raise EOFError("it is empty")
         for chunk in UNPACKERS[compression](file):
-            offset += len(chunk)
-            yield from (chunk[start : start + size] for start in range(0, len(chunk), size))
+            held.append(chunk)
+            if (offset := offset + len(chunk)) % size < len(chunk):
+                yield from _in_blocks(held, size)
+        yield from _in_blocks(held, size)
     except (EOFError, OSError) as error:
+        yield from _in_blocks(held, size)
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the archive's
             raise
         raise Unreadable(

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/16_added.ipynb cell 6 fence 0
+// %% nbs/02_csrc/18_added.ipynb cell 6 fence 0
 /* What came before the next segment. A prefix space depends on it. */
 typedef enum { AT_START, AFTER_TOKEN, IN_SEGMENT } text_place;
 
@@ -35,9 +35,14 @@ static const uint8_t *added_at(const bpe_tokenizer *t, const added_pass *pass, c
     return longest;
 }
 
-// %% nbs/02_csrc/16_added.ipynb cell 6 fence 1
+// %% nbs/02_csrc/18_added.ipynb cell 6 fence 1
 static const uint8_t *next_candidate(const added_pass *pass, const uint8_t *p, const uint8_t *end) {
-    if (pass->only_start >= 0) return memchr(p, pass->only_start, (size_t)(end - p));
+    if (pass->start_count == 1) return memchr(p, pass->first_starts[0], (size_t)(end - p));
+    for (size_t reach; pass->start_count == 2 && (reach = smaller(1024, (size_t)(end - p))); p += reach) {
+        const uint8_t *one = memchr(p, pass->first_starts[0], reach);
+        const uint8_t *other = memchr(p, pass->first_starts[1], one ? (size_t)(one - p) : reach);
+        if (one || other) return other ? other : one;
+    }
     const bool *s = pass->starts;
     while (end - p >= 8 && !(s[p[0]] | s[p[1]] | s[p[2]] | s[p[3]] | s[p[4]] | s[p[5]] | s[p[6]] | s[p[7]]))
         p += 8;
@@ -59,7 +64,7 @@ static bpe_status visit_ordinary(segmenter *s, span text) {
     return s->on_text(s->text_context, text);
 }
 
-// %% nbs/02_csrc/16_added.ipynb cell 6 fence 2
+// %% nbs/02_csrc/18_added.ipynb cell 6 fence 2
 /* Cut out one pass's tokens, and give the text between them to the next pass. */
 static bpe_status visit_segments(segmenter *s, span text, int pass_number) {
     if (pass_number == 2 || !text.length) return visit_ordinary(s, text);

@@ -88,6 +88,8 @@ static void *new_table(size_t count, size_t item_size) {
 }
 
 // %% nbs/02_csrc/02_base.ipynb cell 19 fence 0
+#define LARGE_LIST (8 << 20) /* in bytes: its pages are new, and huge ones are quicker to come by */
+
 /* Return the enlarged block, or NULL with the old one intact. */
 static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, size_t extra,
                                   size_t item_size) {
@@ -96,6 +98,7 @@ static NEVER_INLINE void *enlarge(void *items, size_t *capacity, size_t count, s
     size_t wanted = count + (extra > count ? extra : count) + 16;
     items = realloc(items, wanted * item_size);
     if (items) *capacity = wanted;
+    if (items && wanted * item_size >= LARGE_LIST) BPE_ADVISE_TABLE(items, wanted * item_size);
     return items;
 }
 

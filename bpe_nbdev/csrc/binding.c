@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/27_binding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/29_binding.ipynb cell 1 fence 0
 #include <pyconfig.h>
 #ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
@@ -12,7 +12,9 @@
 #include <sys/mman.h>
 #define HUGE_PAGE (1 << 21)
 static void advise_table(void *address, size_t size) {
-    if (size >= HUGE_PAGE) madvise((void *)((uintptr_t)address & ~(uintptr_t)4095), size, MADV_HUGEPAGE);
+    if (size >= HUGE_PAGE)
+        madvise((void *)((uintptr_t)address & ~(uintptr_t)4095), size + (uintptr_t)address % 4096,
+                MADV_HUGEPAGE);
 }
 #define BPE_ADVISE_TABLE advise_table
 
@@ -56,7 +58,7 @@ static PyObject *fail_on_byte(uint8_t byte) {
                         byte);
 }
 
-// %% nbs/02_csrc/27_binding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/29_binding.ipynb cell 6 fence 0
 typedef struct {
     PyThreadState *thread;
     PyObject *poll;        /* called with the number of merges so far; or None */
@@ -92,7 +94,7 @@ static void relock_after(PyThreadState *thread) {
     if (thread) PyEval_RestoreThread(thread);
 }
 
-// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 0
+// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 0
 #ifdef Py_GIL_DISABLED
 #define GUARDED(first, second, statement)                                                                    \
     Py_BEGIN_CRITICAL_SECTION2(first, second);                                                               \
@@ -102,7 +104,7 @@ static void relock_after(PyThreadState *thread) {
 #define GUARDED(first, second, statement) statement
 #endif
 
-// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 1
+// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 1
 #define MAX_IDLE 64
 
 typedef struct {
@@ -113,6 +115,8 @@ typedef struct {
     bpe_tokenizer *tokenizer;
     bpe_encoder *idle[MAX_IDLE];
     size_t idle_count;
+    counter spare[MAX_IDLE]; /* empty, but with their memory */
+    size_t spare_count;
     PyObject **numbers; /* by id: its Python int, once it has been needed */
     short_token *short_tokens;
     PyThread_type_lock building; /* held while the trie is built */
@@ -121,6 +125,7 @@ typedef struct {
 
 static void free_handle(handle *h) {
     while (h->idle_count) bpe_encoder_free(h->idle[--h->idle_count]);
+    while (h->spare_count) free_counter(&h->spare[--h->spare_count]);
     for (uint32_t id = 0; h->numbers && id < h->tokenizer->model.vocab_size; id++) Py_XDECREF(h->numbers[id]);
     if (h->building) PyThread_free_lock(h->building);
     free(h->numbers);
@@ -155,7 +160,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     if (!kept) bpe_encoder_free(e);
 }
 
-// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 2
+// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 2
 static bpe_status finish_under_lock(void *host, bool *finished) {
     handle *h = host;
     if (!PyThread_acquire_lock(h->building, NOWAIT_LOCK)) return BPE_OK; /* the heap will do meanwhile */
@@ -194,7 +199,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/02_csrc/27_binding.ipynb cell 7 fence 3
+// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 3
 /* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
 static PyObject *bytes_of(span text) {
     return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
@@ -237,7 +242,7 @@ static PyObject *py_parsed(PyObject *Py_UNUSED(module), PyObject *source) {
     return result;
 }
 
-// %% nbs/02_csrc/28_binding_text.ipynb cell 1 fence 0
+// %% nbs/02_csrc/30_binding_text.ipynb cell 1 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 static inline span span_of_bytes(PyObject *bytes) {
     return (span){(uint8_t *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes)};
@@ -287,7 +292,7 @@ static bool view_text(PyObject *text, Py_buffer *view) {
     return viewed;
 }
 
-// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 0
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 0
 /* A `str` or `bytes` as it is, and anything else that is text as a copy. Takes over the reference. */
 static PyObject *frozen(PyObject *text) {
     if (PyUnicode_CheckExact(text) || PyBytes_CheckExact(text)) return text;
@@ -315,12 +320,13 @@ static PyObject *py_take(PyObject *Py_UNUSED(module), PyObject *args) {
     for (size_t i = 0; i < taken.count; i++)
         if (tuple) PyTuple_SetItem(tuple, (Py_ssize_t)i, taken.items[i]);
         else Py_DECREF(taken.items[i]);
+    if (tuple && taken.count)
+        PyObject_GC_UnTrack(tuple); /* texts refer to nothing, so the collector need not visit them */
     free(taken.items);
     return tuple;
 }
 
-// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 1
-#define WORTH_ASKING 256 /* characters */
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 1
 #define MOST_COPIED                                                                                          \
     (1 << 21) /* a longer str is encoded at once: as code points it would take four bytes each */
 
@@ -335,6 +341,19 @@ typedef struct {
     byte_list utf8; /* scratch */
 } text_list;
 
+static PyCFunction
+    is_ascii; /* the C behind str.isascii: calling it by name would cost more than a short copy */
+
+static bool find_is_ascii(void) {
+    PyObject *text = PyUnicode_FromString(""),
+             *method = text ? PyObject_GetAttrString(text, "isascii") : NULL;
+    if (method && PyCFunction_GetFlags(method) == METH_NOARGS) is_ascii = PyCFunction_GetFunction(method);
+    else if (method) PyErr_SetString(PyExc_ImportError, "this Python's str.isascii is not CPython's");
+    Py_XDECREF(method);
+    Py_XDECREF(text);
+    return is_ascii;
+}
+
 static bool add_view(text_list *list, PyObject *text, span *place) {
     if (view_list_reserve(&list->views, 1) != BPE_OK) return PyErr_NoMemory() != NULL;
     if (!view_text(text, &list->views.items[list->views.count])) return false;
@@ -344,12 +363,10 @@ static bool add_view(text_list *list, PyObject *text, span *place) {
 
 static bool add_str(text_list *list, PyObject *text, span *place) {
     *place = (span){NULL, (size_t)PyUnicode_GetLength(text)};
-    if (place->length >= WORTH_ASKING) {
-        PyObject *ascii = PyObject_CallMethod(text, "isascii", NULL);
-        Py_XDECREF(ascii); /* True and False are never freed */
-        if (ascii == Py_True) place->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, NULL);
-        if (ascii != Py_False) return place->data != NULL;
-    }
+    PyObject *ascii = is_ascii(text, NULL);
+    Py_XDECREF(ascii); /* True and False are never freed */
+    if (ascii == Py_True) place->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, NULL);
+    if (ascii != Py_False) return place->data != NULL;
     if (place->length > MOST_COPIED) return add_view(list, text, place);
     list->code_count += place->length;
     return true;
@@ -369,9 +386,10 @@ static bool copy_codes(text_list *list) {
 /* Whether or not this succeeds, call close_texts. */
 static bool open_texts(text_list *list, PyObject *tuple) {
     *list = (text_list){.tuple = tuple, .count = (size_t)PyTuple_Size(tuple)};
-    bool good = (list->texts = new_table(list->count, sizeof *list->texts)) || PyErr_NoMemory();
+    bool good = (list->texts = malloc((list->count + 1) * sizeof *list->texts)) || PyErr_NoMemory();
     for (size_t i = 0; good && i < list->count; i++) {
         PyObject *text = PyTuple_GetItem(tuple, (Py_ssize_t)i);
+        if (i + 16 < list->count) PREFETCH((char *)PyTuple_GetItem(tuple, (Py_ssize_t)i + 16) + 16);
         if (PyBytes_CheckExact(text)) list->texts[i] = span_of_bytes(text);
         else good = (PyUnicode_CheckExact(text) ? add_str : add_view)(list, text, &list->texts[i]);
     }
@@ -384,7 +402,7 @@ static void close_texts(text_list *list) {
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
-// %% nbs/02_csrc/28_binding_text.ipynb cell 5 fence 2
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 2
 /* Return the end of what was written, or NULL at a surrogate. */
 static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict codes, size_t count) {
     for (const uint32_t *end = codes + count, *stop; codes < end; codes = stop) {
@@ -417,7 +435,7 @@ static PyObject *fail_on_text(const text_list *list) {
     return utf8_of(PyTuple_GetItem(list->tuple, (Py_ssize_t)list->done - 1));
 }
 
-// %% nbs/02_csrc/29_binding_encoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 1 fence 0
 #define WORTH_UNLOCKING 4096
 
 /* None, or bytes with one for each id. */
@@ -470,7 +488,7 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_encoding.ipynb cell 5 fence 0
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 0
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20 };
 
 static bpe_status encode_each(bpe_encoder *e, text_list *texts, const uint8_t *allowed, double dropout,
@@ -500,6 +518,7 @@ static PyObject *copy_out(const void *data, size_t size) {
     if (!copy || !size) return copy;
     char *bytes = PyByteArray_AsString(copy);
     PyThreadState *thread = unlock_for(size);
+    if (size >= LARGE_LIST) BPE_ADVISE_TABLE(bytes, size);
     memcpy(bytes, data, size);
     relock_after(thread);
     return copy;
@@ -519,7 +538,8 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     text_list texts;
     uint64_t *ends = NULL;
     bpe_encoder *e = NULL;
-    if (open_texts(&texts, tuple) && ((ends = new_table(texts.count, sizeof *ends)) || PyErr_NoMemory()) &&
+    if (open_texts(&texts, tuple) &&
+        ((ends = malloc((texts.count + 1) * sizeof *ends)) || PyErr_NoMemory()) &&
         (e = take_encoder(h, flags))) {
         unlocked u;
         e->poller = unlock(&u, poll, NULL);
@@ -536,7 +556,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_encoding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 0
 static bpe_status find_spellings(const bpe_tokenizer *t, const added_pass *pass, span text, poller *w,
                                  id_list *found) {
     for (const uint8_t *p = text.data, *end = p + text.length;
@@ -579,7 +599,7 @@ static PyObject *py_spellings(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/29_binding_encoding.ipynb cell 6 fence 1
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 1
 static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
     for (size_t i = 0; i < count; start = ends[i++]) {
         PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
@@ -616,7 +636,7 @@ static PyObject *py_find_cut(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromSize_t(cut);
 }
 
-// %% nbs/02_csrc/30_binding_decoding.ipynb cell 1 fence 0
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 1 fence 0
 #define DECODE_BATCH 512
 #define SKIP_UNKNOWN (1u << 21) /* a flag, beside BPE_SKIP_SPECIAL and CONTINUES */
 
@@ -652,7 +672,7 @@ static bpe_status append_tokens(handle *h, const uint32_t *ids, size_t count, un
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/30_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 1 fence 1
 /* A number that does not fit becomes BPE_NO_ID, which is never valid. */
 static bool read_list(PyObject *list, size_t first, size_t count, uint32_t *ids) {
     for (size_t i = 0; i < count; i++) {
@@ -713,7 +733,7 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 0
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 0
 #include "json_lines.c"
 
 static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
@@ -757,7 +777,7 @@ static PyObject *py_unix_newlines(PyObject *Py_UNUSED(module), PyObject *bytes) 
     return copy;
 }
 
-// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 1
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 1
 /* A list with the bytes at each of the places, or None for NOT_PLAIN. */
 static PyObject *list_at(span data, const uint64_t *starts, const uint64_t *ends, size_t count, size_t step) {
     char **homes = new_table(count, sizeof *homes);
@@ -787,7 +807,7 @@ static PyObject *list_or_fail(bpe_status status, span data, u64_list places) {
     return list;
 }
 
-// %% nbs/02_csrc/32_binding_files.ipynb cell 1 fence 2
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 2
 static bpe_status find_between(span text, span separator, u64_list *places) {
     const uint8_t *start = text.data, *end = text.data + text.length;
     for (const uint8_t *p = start; (p = memchr(p, separator.data[0], (size_t)(end - p)));) {
@@ -843,7 +863,7 @@ static PyObject *py_cut_at(PyObject *Py_UNUSED(module), PyObject *args) {
     return list;
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
@@ -859,18 +879,52 @@ static int to_pieces(PyObject *triple, piece_list *pieces) {
     return valid;
 }
 
-static PyObject *pieces_of(const counter *c) {
-    Py_ssize_t size = 8 * (Py_ssize_t)c->ends.count;
-    PyObject *counts = PyBytes_FromStringAndSize(NULL, size);
-    uint64_t *room = counts ? (void *)PyBytes_AsString(counts) : NULL;
-    PyThreadState *thread = unlock_for((size_t)size);
-    if (room) list_counts(c, room);
-    relock_after(thread);
-    return Py_BuildValue("NNN", PyBytes_FromStringAndSize((char *)c->data.items, (Py_ssize_t)c->data.count),
-                         PyBytes_FromStringAndSize((char *)c->ends.items, size), counts);
+/* Its contents are for the caller to write. */
+static PyObject *new_bytes(size_t size) {
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (bytes) BPE_ADVISE_TABLE(PyBytes_AsString(bytes), size);
+    return bytes;
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 1
+static void *bytes_in(PyObject *tuple, int index) { return PyBytes_AsString(PyTuple_GetItem(tuple, index)); }
+static piece_room room_in(PyObject *tuple) {
+    return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2)};
+}
+
+static PyObject *pieces_of(const counter *c) {
+    size_t size = 8 * c->ends.count;
+    PyObject *result = Py_BuildValue("NNN", new_bytes(c->data.count), new_bytes(size), new_bytes(size));
+    if (!result || !size) return result;
+    piece_room room = room_in(result);
+    PyThreadState *thread = unlock_for(size);
+    memcpy(room.data, c->data.items, c->data.count);
+    memcpy(room.ends, c->ends.items, size);
+    list_counts(c, room.counts);
+    relock_after(thread);
+    return result;
+}
+
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 1
+/* A large job's counter is kept for the next, since growing a new one takes a fifth of the time. */
+static counter take_counter(handle *h) {
+    counter c;
+    GUARDED(h->capsule, h->capsule, c = h->spare_count ? h->spare[--h->spare_count] : (counter){0});
+    return c;
+}
+
+static void return_counter(handle *h, counter c) {
+    bool kept = c.bits >= 16 && c.bits <= 19 && c.data.capacity < 1 << 24;
+    if (kept) {
+        PyThreadState *thread = PyEval_SaveThread();
+        memset(c.slots, 0, sizeof *c.slots << c.bits);
+        PyEval_RestoreThread(thread);
+        c.data.count = c.ends.count = 0;
+        GUARDED(h->capsule, h->capsule,
+                if ((kept = h->spare_count < MAX_IDLE)) h->spare[h->spare_count++] = c);
+    }
+    if (!kept) free_counter(&c);
+}
+
 static bpe_status count_each(counter *c, const bpe_tokenizer *t, poller *w, text_list *texts) {
     for (span text; texts->done < texts->count;) {
         TRY(next_text(texts, &text));
@@ -884,7 +938,7 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *poll;
     if (!PyArg_ParseTuple(args, "O&O!O", to_handle, &h, &PyTuple_Type, &tuple, &poll)) return NULL;
     text_list texts;
-    counter c = {0};
+    counter c = take_counter(h);
     PyObject *result = NULL;
     if (open_texts(&texts, tuple)) {
         unlocked u;
@@ -896,7 +950,7 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
                                               : fail(status, NULL);
     }
     close_texts(&texts);
-    free_counter(&c);
+    return_counter(h, c);
     return result;
 }
 
@@ -923,16 +977,21 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 2
 typedef struct {
     bucket buckets[BUCKETS];
     PyThread_type_lock locks[BUCKETS];
 } total;
 
+static void empty_bucket(bucket *b) {
+    free_counter(&b->counter);
+    free(b->first_seen.items);
+    *b = (bucket){0};
+}
+
 static void free_total(total *t) {
     for (int i = 0; t && i < BUCKETS; i++) {
-        free_counter(&t->buckets[i].counter);
-        free(t->buckets[i].first_seen.items);
+        empty_bucket(&t->buckets[i]);
         if (t->locks[i]) PyThread_free_lock(t->locks[i]);
     }
     free(t);
@@ -974,42 +1033,41 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
     return status == BPE_OK ? Py_NewRef(Py_None) : fail(status, TOO_MANY);
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 3
-static PyObject *new_bytes(size_t size) { return PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size); }
-static void *bytes_in(PyObject *tuple, int index) { return PyBytes_AsString(PyTuple_GetItem(tuple, index)); }
-static piece_room room_in(PyObject *tuple) {
-    return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2)};
-}
-
-/* Call this when all the adding is over. */
-static PyObject *py_list_total(PyObject *Py_UNUSED(module), PyObject *capsule) {
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 3
+/* Empty a bucket, when all the adding is over. Return its pieces, and their numbers. */
+static PyObject *py_take_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
     total *t;
-    if (!to_total(capsule, &t)) return NULL;
-    size_t size = 0, count = 0;
-    for (int i = 0; i < BUCKETS; i++)
-        size += t->buckets[i].counter.data.count, count += t->buckets[i].counter.ends.count;
-    PyObject *result = Py_BuildValue("NNNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count),
-                                     new_bytes(8 * count));
-    if (result) list_buckets(t->buckets, room_in(result), bytes_in(result, 3));
+    unsigned number;
+    if (!PyArg_ParseTuple(args, "O&I", to_total, &t, &number)) return NULL;
+    bucket *b = &t->buckets[number % BUCKETS];
+    PyObject *result =
+        Py_BuildValue("NN", pieces_of(&b->counter), copy_out(b->first_seen.items, 8 * b->first_seen.count));
+    PyThreadState *thread = unlock_for(8 * b->first_seen.count);
+    empty_bucket(b);
+    relock_after(thread);
     return result;
 }
 
 static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
-    piece_list pieces;
-    PyObject *indices;
-    if (!PyArg_ParseTuple(args, "O&S", to_pieces, &pieces, &indices)) return NULL;
-    const uint64_t *order = (void *)PyBytes_AsString(indices);
+    PyObject *parts, *indices;
+    if (!PyArg_ParseTuple(args, "O!S", &PyTuple_Type, &parts, &indices)) return NULL;
+    piece_list lists[BUCKETS] = {0};
+    for (Py_ssize_t i = 0; i < PyTuple_Size(parts) && i < BUCKETS; i++)
+        if (!to_pieces(PyTuple_GetItem(parts, i), &lists[i])) return NULL;
+    const uint64_t *chosen = (void *)PyBytes_AsString(indices);
     size_t size = 0, count = (size_t)Py_SIZE(indices) / 8;
     for (size_t i = 0; i < count; i++) {
-        if (order[i] >= pieces.count) return PyErr_Format(PyExc_IndexError, "there is no such piece");
-        size += piece_at(pieces.data, pieces.ends, (size_t)order[i]).length;
+        const piece_list *list = chosen[i] >> INDEX_BITS < BUCKETS ? &lists[chosen[i] >> INDEX_BITS] : NULL;
+        if (!list || index_in(chosen[i]) >= list->count)
+            return PyErr_Format(PyExc_IndexError, "there is no such piece");
+        size += piece_at(list->data, list->ends, index_in(chosen[i])).length;
     }
     PyObject *result = Py_BuildValue("NNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count));
-    if (result) select_pieces(pieces, order, count, room_in(result));
+    if (result) select_pieces(lists, chosen, count, room_in(result));
     return result;
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 1 fence 4
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 4
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;
@@ -1042,7 +1100,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/33_binding_training.ipynb cell 5 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},
@@ -1063,7 +1121,7 @@ static PyMethodDef functions[] = {
     {"add_up", py_add_up, METH_O, NULL},
     {"new_total", py_new_total, METH_NOARGS, NULL},
     {"add_to", py_add_to, METH_VARARGS, NULL},
-    {"list_total", py_list_total, METH_O, NULL},
+    {"take_bucket", py_take_bucket, METH_VARARGS, NULL},
     {"select", py_select, METH_VARARGS, NULL},
     {"train", py_train, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
@@ -1078,7 +1136,7 @@ PyMODINIT_FUNC PyInit__engine(void) {
     PyObject *os = PyImport_ImportModule("os"),
              *random = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
     if (random && !hash_seed) hash_seed = read_u64((uint8_t *)PyBytes_AsString(random));
-    PyObject *module = random ? PyModule_Create(&definition) : NULL;
+    PyObject *module = random && find_is_ascii() ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(random);
     Py_XDECREF(os);
 #ifdef Py_GIL_DISABLED

@@ -13,6 +13,8 @@
 #include "scan.c"
 #include "trie.c"
 #include "seams.c"
+#include "sweeps.c"
+#include "joins.c"
 #include "load.c"
 #include "normalize.c"
 #include "added.c"

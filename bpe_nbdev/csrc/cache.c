@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/17_cache.ipynb cell 9 fence 0
+// %% nbs/02_csrc/19_cache.ipynb cell 9 fence 0
 #define SHORT_PIECE 15
 
 typedef struct {
@@ -42,7 +42,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
                        (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 12 fence 0
+// %% nbs/02_csrc/19_cache.ipynb cell 12 fence 0
 #define MAX_CACHED_PIECE 256
 #define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
 
@@ -84,7 +84,7 @@ static inline uint32_t *find_slot(const piece_cache *c, piece_key key, const uin
     return slot;
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 12 fence 1
+// %% nbs/02_csrc/19_cache.ipynb cell 12 fence 1
 static inline void copy_ids(uint32_t *to, const uint32_t *from, size_t count) {
     for (size_t i = 0; i < count; i += COPIED_IDS) memcpy(to + i, from + i, COPIED_IDS * sizeof *to);
 }
@@ -108,7 +108,7 @@ static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key,
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 13 fence 0
+// %% nbs/02_csrc/19_cache.ipynb cell 13 fence 0
 #define MAX_SLOTS (1 << 21)         /* 8 MB */
 #define MAX_RECORD_WORDS (14 << 20) /* 56 MB */
 #define FEW_RECORD_WORDS (1 << 18)
@@ -140,7 +140,7 @@ static bpe_status move_records(id_list *records) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_cache.ipynb cell 13 fence 1
+// %% nbs/02_csrc/19_cache.ipynb cell 13 fence 1
 /* Make room for so many new pieces, with at most half of the slots in use. */
 static inline bpe_status make_room(piece_cache *c, size_t extra) {
     size_t slots = (size_t)(UINT32_MAX >> c->shift) + 1;

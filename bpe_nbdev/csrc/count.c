@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/23_count.ipynb cell 1 fence 0
+// %% nbs/02_csrc/25_count.ipynb cell 1 fence 0
 typedef struct {
     piece_key key;
     uint64_t count;
@@ -38,9 +38,10 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
     unsigned bits = bits_for((c->ends.count + extra) / 2 * 3 + 4096);
     if (bits > c->bits) {
         counter old = *c;
-        count_slot *slots = new_table((size_t)1 << bits, sizeof *slots);
+        count_slot *slots = bits < 8 * sizeof(size_t) - 6 ? BPE_ALLOCATE_CACHE(sizeof *slots << bits) : NULL;
         if (!slots) return BPE_NO_MEMORY;
-        c->slots = slots;
+        c->slots =
+            memset(slots, 0, sizeof *slots << bits); /* a new page that is read first would fault twice */
         c->bits = bits;
         for (size_t i = 0; old.slots && i < (size_t)1 << old.bits; i++) {
             if (!old.slots[i].key.high) continue;
@@ -53,7 +54,7 @@ static bpe_status reserve_pieces(counter *c, size_t extra) {
     return u64_list_reserve(&c->ends, extra);
 }
 
-// %% nbs/02_csrc/23_count.ipynb cell 5 fence 0
+// %% nbs/02_csrc/25_count.ipynb cell 5 fence 0
 /* The piece's place in first-seen order goes to *place. */
 static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count,
                                           size_t *place) {
@@ -95,7 +96,7 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/23_count.ipynb cell 6 fence 0
+// %% nbs/02_csrc/25_count.ipynb cell 6 fence 0
 typedef struct {
     counter *counter;
     splitter splitter;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/22_cuts.ipynb cell 6 fence 0
+// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 0
 static inline bool piece_must_end(split_family family, character before, character after, uint8_t next_byte) {
     switch (family) {
     case GPT2:
@@ -15,7 +15,7 @@ static inline bool piece_must_end(split_family family, character before, charact
     return false;
 }
 
-// %% nbs/02_csrc/22_cuts.ipynb cell 6 fence 1
+// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 1
 static inline bool merges_cannot_cross(const bpe_tokenizer *t, const uint8_t *p, character after) {
     bool before_digit = t->splitter.rule->family == SUPERWORD && after.bits & NUMBER;
     return !t->pairs.crossable[p[-1]][p[0]] && !before_digit;
@@ -35,7 +35,7 @@ static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t posit
     return 0;
 }
 
-// %% nbs/02_csrc/22_cuts.ipynb cell 6 fence 2
+// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 2
 /* The end of the last character near this position that the model might change, or 0 if there is none. */
 static size_t unstable_end(const bpe_tokenizer *t, span text, size_t position) {
     unsigned switches = t->model.switches,
@@ -52,7 +52,7 @@ static size_t unstable_end(const bpe_tokenizer *t, span text, size_t position) {
     return found;
 }
 
-// %% nbs/02_csrc/22_cuts.ipynb cell 6 fence 3
+// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 3
 /* The first position from `position`, and before `limit`, that is safe but for added tokens; or 0. */
 static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit,
                             bool for_counting) {

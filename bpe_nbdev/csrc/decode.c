@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/21_decode.ipynb cell 6 fence 0
+// %% nbs/02_csrc/23_decode.ipynb cell 6 fence 0
 /* Whether decoding takes a space off this token, when it is the first to be shown. */
 static inline bool has_prefix_space(const model *m, uint32_t id) {
     return m->fallback_id != BPE_NO_ID && m->switches & PREFIX_SPACE && *token_of(m, id).data == ' ' &&
@@ -25,7 +25,7 @@ static ALWAYS_INLINE bpe_status join_tokens(const bpe_tokenizer *t, const uint32
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/21_decode.ipynb cell 6 fence 1
+// %% nbs/02_csrc/23_decode.ipynb cell 6 fence 1
 bpe_status bpe_decode(const bpe_tokenizer *t, const uint32_t *ids, size_t count, unsigned flags, void *text,
                       size_t capacity, size_t *length) {
     if (length) *length = 0;

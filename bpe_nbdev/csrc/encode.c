@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/20_encode.ipynb cell 6 fence 0
+// %% nbs/02_csrc/22_encode.ipynb cell 6 fence 0
 static bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
     size_t extra = 0, from = out->count;
     for (size_t i = first; m->public_size < m->vocab_size && i < from; i++)
@@ -15,7 +15,7 @@ static bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/20_encode.ipynb cell 6 fence 1
+// %% nbs/02_csrc/22_encode.ipynb cell 6 fence 1
 static bpe_status encode_with(bpe_encoder *e, splitter *s, span text) {
     size_t first = e->out.count;
     e->queue->count = 0; /* a failure may have left some */
@@ -53,7 +53,7 @@ static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed)
     return e->flags & BPE_ADD_EOS ? emit_id(e, e->tokenizer->model.eos_id) : BPE_OK;
 }
 
-// %% nbs/02_csrc/20_encode.ipynb cell 7 fence 0
+// %% nbs/02_csrc/22_encode.ipynb cell 7 fence 0
 /* Free the scratch lists, if together they have more than `most` items. */
 static void trim_scratch(bpe_encoder *e, size_t most) {
     const rewriter *r = &e->segmenter.rewriter;
@@ -74,7 +74,7 @@ static void trim_scratch(bpe_encoder *e, size_t most) {
 }
 #define KEPT_SCRATCH (1 << 21)
 
-// %% nbs/02_csrc/20_encode.ipynb cell 7 fence 1
+// %% nbs/02_csrc/22_encode.ipynb cell 7 fence 1
 void bpe_encoder_free(bpe_encoder *e) {
     if (!e) return;
     trim_scratch(e, 0);
@@ -115,7 +115,7 @@ bpe_status bpe_encoder_allow(bpe_encoder *e, uint32_t special_id, bool allowed) 
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/20_encode.ipynb cell 7 fence 2
+// %% nbs/02_csrc/22_encode.ipynb cell 7 fence 2
 bpe_status bpe_encoder_encode(bpe_encoder *e, const void *text, size_t length, unsigned flags, uint32_t *ids,
                               size_t capacity, size_t *count) {
     if (count) *count = 0;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/18_encoder.ipynb cell 6 fence 0
+// %% nbs/02_csrc/20_encoder.ipynb cell 6 fence 0
 #define HEAP_ONLY (1u << 16) /* a flag for tests: the heap for every piece */
 
 typedef struct queue queue;
@@ -22,7 +22,7 @@ struct bpe_encoder {
     byte_list kept; /* scratch, for a piece without its missing bytes */
 };
 
-// %% nbs/02_csrc/18_encoder.ipynb cell 6 fence 1
+// %% nbs/02_csrc/20_encoder.ipynb cell 6 fence 1
 static bpe_status consider_seams(bpe_encoder *e, size_t length) {
     const bpe_tokenizer *t = e->tokenizer;
     if (t->finish_late) {
@@ -36,7 +36,7 @@ static bpe_status consider_seams(bpe_encoder *e, size_t length) {
     return (e->seam_cache = calloc(1, sizeof *e->seam_cache)) ? BPE_OK : BPE_NO_MEMORY;
 }
 
-// %% nbs/02_csrc/18_encoder.ipynb cell 6 fence 2
+// %% nbs/02_csrc/20_encoder.ipynb cell 6 fence 2
 /* Append the ids to e->out, which has room for one a byte. There is at least one byte, and each has an id. */
 static bpe_status merge_bytes(bpe_encoder *e, span piece) {
     const bpe_tokenizer *t = e->tokenizer;
@@ -49,12 +49,15 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
         if (e->seam_cache && t->seams.usable)
             TRY(merge_by_seams(&t->seams, &t->pairs, e->seam_cache, &e->poller, piece, &e->out));
     }
-    return e->out.count > before
-               ? BPE_OK
-               : merge_with_heap(&t->model, &t->pairs, &e->scratch, &e->poller, piece, &e->out);
+    if (e->out.count > before) return BPE_OK;
+    uint32_t *ids = spell_in_ids(&t->model, piece, &e->out);
+    size_t count = piece.length;
+    if (!(e->flags & HEAP_ONLY) && e->seam_cache && t->seams.usable)
+        TRY(merge_in_sweeps(&t->pairs, &e->poller, ids, &count));
+    return merge_with_heap(&t->pairs, &e->scratch, &e->poller, ids, count, &e->out);
 }
 
-// %% nbs/02_csrc/18_encoder.ipynb cell 7 fence 0
+// %% nbs/02_csrc/20_encoder.ipynb cell 7 fence 0
 /* The id that the whole-piece rule gives, where merging would not; or BPE_NO_ID. */
 static inline uint32_t whole_id(const bpe_tokenizer *t, span piece) {
     return t->takes_whole ? find_unmerged(t, piece) : BPE_NO_ID;

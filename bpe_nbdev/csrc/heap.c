@@ -121,18 +121,26 @@ static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t posi
     if (n->rank != NO_RANK) heap_push(&s->heap, (uint64_t)n->rank << 32 | position);
 }
 
-/* Make a node of each byte, and offer each pair. Every byte must have an id. */
-static bpe_status start_heap(const model *m, const pair_table *pairs, heap_scratch *s, poller *w,
-                             span piece) {
-    if (piece.length > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
-    uint32_t length = (uint32_t)piece.length;
+/* Put the id of each byte in the room that `out` has after its last id, and return that. Every byte must have
+ * one. */
+static uint32_t *spell_in_ids(const model *m, span piece, id_list *out) {
+    uint32_t *ids = out->items + out->count;
+    for (size_t i = 0; i < piece.length; i++) ids[i] = byte_id(m, piece.data[i]);
+    return ids;
+}
+
+/* Make a node of each id, and offer each pair. */
+static bpe_status start_heap(const pair_table *pairs, heap_scratch *s, poller *w, const uint32_t *ids,
+                             size_t count) {
+    if (count > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
+    uint32_t length = (uint32_t)count;
     s->heap.count = 0;
-    TRY(node_list_reserve(&s->nodes, piece.length + 2));
-    TRY(u64_list_reserve(&s->heap, 2 * piece.length)); /* a merge takes one entry and adds at most two */
+    TRY(node_list_reserve(&s->nodes, count + 2));
+    TRY(u64_list_reserve(&s->heap, 2 * count)); /* a merge takes one entry and adds at most two */
     node *nodes = s->nodes.items;
     nodes[0] = nodes[length + 1] = (node){BPE_NO_ID, NO_RANK, 0, 1}; /* the two ends, which are in no pair */
     for (uint32_t i = length; i > 0; i--) {
-        nodes[i] = (node){byte_id(m, piece.data[i - 1]), NO_RANK, i - 1, i + 1};
+        nodes[i] = (node){ids[i - 1], NO_RANK, i - 1, i + 1};
         offer(pairs, s, i);
         TRY(report_work(w, 1));
     }
@@ -161,9 +169,9 @@ static void collect_ids(const heap_scratch *s, id_list *out) {
     for (uint32_t i = 1; nodes[i].id != BPE_NO_ID; i = nodes[i].after) out->items[out->count++] = nodes[i].id;
 }
 
-static bpe_status merge_with_heap(const model *m, const pair_table *pairs, heap_scratch *s, poller *w,
-                                  span piece, id_list *out) {
-    TRY(start_heap(m, pairs, s, w, piece));
+static bpe_status merge_with_heap(const pair_table *pairs, heap_scratch *s, poller *w, const uint32_t *ids,
+                                  size_t count, id_list *out) {
+    TRY(start_heap(pairs, s, w, ids, count));
     while (s->heap.count) {
         TRY(report_work(w, 1));
         uint64_t entry = heap_pop(&s->heap);

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/14_load.ipynb cell 1 fence 0
+// %% nbs/02_csrc/16_load.ipynb cell 1 fence 0
 #define SPACE_MARK 0x2581 /* how SentencePiece writes a space */
 #define IS_ADDED 128      /* beside the file's flags, so that an added token's are never 0 */
 #define COPY_SLACK 16     /* decoding reads this far past a token's start */
@@ -7,8 +7,9 @@
 /* Added tokens are looked for in two passes: those without the NORMALIZED flag, and then those with it. */
 typedef struct {
     trie trie;
-    bool starts[256]; /* the bytes that a token can start with */
-    int only_start;   /* that byte if there is just one, or -1 */
+    bool starts[256];        /* the bytes that a token can start with */
+    uint8_t first_starts[2]; /* the first two of those */
+    unsigned start_count;
     bool any, any_ordinary;
 } added_pass;
 
@@ -20,6 +21,8 @@ struct bpe_tokenizer {
     bool takes_whole; /* the whole-piece rule is in force, and makes a difference */
     pair_table pairs;
     seam_table seams;
+    wide_joins
+        *joins; /* NULL if a byte has no id: were it dropped, bytes that are not neighbours could join */
     uint8_t *added_flags; /* by id */
     added_pass passes[2];
     size_t longest_added;
@@ -30,7 +33,7 @@ struct bpe_tokenizer {
     void *host;
 };
 
-// %% nbs/02_csrc/14_load.ipynb cell 1 fence 1
+// %% nbs/02_csrc/16_load.ipynb cell 1 fence 1
 static bpe_status choose_split(bpe_tokenizer *t) {
     span steps = t->model.sections[SPLIT], text;
     t->splitter.rule = &split_rules[0];
@@ -55,7 +58,7 @@ static bpe_status choose_split(bpe_tokenizer *t) {
                                       : status;
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 5 fence 0
+// %% nbs/02_csrc/16_load.ipynb cell 5 fence 0
 /* The added token with exactly this spelling, or BPE_NO_ID. */
 static uint32_t find_added(const bpe_tokenizer *t, span text) {
     for (int pass = 0; pass < 2; pass++) {
@@ -79,7 +82,7 @@ static span spelling_of(span token, unsigned flags, uint8_t **room) {
     return (span){start, (size_t)(*room - start)};
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 5 fence 1
+// %% nbs/02_csrc/16_load.ipynb cell 5 fence 1
 /* `words` receives every added token, those of this pass from *count on. */
 static bpe_status build_added_pass(bpe_tokenizer *t, unsigned normalized, keyword *words, size_t *count,
                                    uint8_t **room) {
@@ -94,7 +97,8 @@ static bpe_status build_added_pass(bpe_tokenizer *t, unsigned normalized, keywor
         words[(*count)++] = (keyword){text, id};
         t->added_flags[id] = (uint8_t)(flags | IS_ADDED);
         if (text.length > t->longest_added) t->longest_added = text.length;
-        pass->only_start = !pass->any || pass->only_start == text.data[0] ? text.data[0] : -1;
+        if (!pass->starts[text.data[0]] && pass->start_count++ < 2)
+            pass->first_starts[pass->start_count - 1] = text.data[0];
         pass->starts[text.data[0]] = pass->any = true;
         pass->any_ordinary |= !(flags & SPECIAL);
     }
@@ -119,7 +123,7 @@ static bpe_status build_added(bpe_tokenizer *t) {
     return status;
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 6 fence 0
+// %% nbs/02_csrc/16_load.ipynb cell 6 fence 0
 static int compare_spans(span a, span b) {
     return a.length != b.length ? (a.length > b.length) - (a.length < b.length)
                                 : memcmp(a.data, b.data, a.length);
@@ -162,7 +166,7 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 7 fence 0
+// %% nbs/02_csrc/16_load.ipynb cell 7 fence 0
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
     free_tables(t->splitter.tables);
@@ -171,6 +175,7 @@ void bpe_free(bpe_tokenizer *t) {
                      t->pairs.index.filter,
                      t->pairs.of_bytes,
                      t->pairs.crossable,
+                     t->joins,
                      t->seams.tokens,
                      t->seams.trie.items,
                      t->added_flags,
@@ -194,10 +199,12 @@ static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     t->splitter.use_blocks = has_vectors();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
     TRY(build_pairs(&t->pairs, &t->model));
+    if (!t->lacks_bytes && !(t->joins = new_table(1, sizeof *t->joins))) return BPE_NO_MEMORY;
+    if (t->joins) list_wide_joins(t->joins, &t->model);
     return build_added(t);
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 7 fence 1
+// %% nbs/02_csrc/16_load.ipynb cell 7 fence 1
 /* May be called again, after a success or a failure. */
 static bpe_status finish_tokenizer(bpe_tokenizer *t) {
     if (t->unmerged) return BPE_OK;
@@ -217,7 +224,7 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     return status;
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 7 fence 2
+// %% nbs/02_csrc/16_load.ipynb cell 7 fence 2
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
         TRY(byte_list_reserve(contents, 1 << 16));
@@ -243,7 +250,7 @@ bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer) {
     return status;
 }
 
-// %% nbs/02_csrc/14_load.ipynb cell 7 fence 3
+// %% nbs/02_csrc/16_load.ipynb cell 7 fence 3
 uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.public_size; }
 uint32_t bpe_bos_id(const bpe_tokenizer *t) { return t->model.bos_id; }
 uint32_t bpe_eos_id(const bpe_tokenizer *t) { return t->model.eos_id; }

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 0
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 0
 #include "normal_table.c"
 
 enum { ORDER = 63, UNSTABLE_IN_NFC = 64, UNSTABLE_IN_NFKC = 128 };
@@ -27,7 +27,7 @@ static const uint8_t *quick_check(const uint8_t *p, const uint8_t *end, unsigned
     return end;
 }
 
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 1
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 1
 enum {
     SYLLABLES = 0xAC00,
     LEADS = 0x1100,
@@ -72,7 +72,7 @@ static uint32_t composed(uint32_t first, uint32_t second) {
     return compositions[low] >> 21 == pair ? compositions[low] & 0x1FFFFF : 0;
 }
 
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 2
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 2
 static int compare_u64(const void *a, const void *b) {
     uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
     return (x > y) - (x < y);
@@ -104,7 +104,7 @@ static void compose(u64_list *parts) {
     parts->count = kept;
 }
 
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 3
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 3
 typedef struct {
     byte_list normalized, respelt;
     u64_list parts;
@@ -136,7 +136,7 @@ static bpe_status append_normalized(rewriter *r, const uint8_t *p, const uint8_t
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 4
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 4
 static bpe_status normalize(rewriter *r, unsigned switches, poller *w, span *text) {
     const unsigned unstable = unstable_bit(switches);
     const uint8_t *done = text->data, *end = done + text->length, *p;
@@ -158,7 +158,7 @@ static bpe_status normalize(rewriter *r, unsigned switches, poller *w, span *tex
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/15_normalize.ipynb cell 7 fence 5
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 5
 static inline bool is_respelt(character c, unsigned switches) {
     return c.code == SPACE_MARK ? switches & SPACE_MARKS
                                 : c.code >> 8 == INVALID_BYTE >> 8 && switches & REPLACE_INVALID;

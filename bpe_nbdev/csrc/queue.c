@@ -1,21 +1,23 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/19_queue.ipynb cell 6 fence 0
+// %% nbs/02_csrc/21_queue.ipynb cell 6 fence 0
 /* Like split_batch, for the fragments of the piece that ends at `end`. */
-static size_t cut_batch(const pair_table *pairs, const uint8_t *text, size_t start, size_t end,
-                        size_t *ends) {
-    bool (*crossable)[256] = pairs->crossable;
+static size_t cut_batch(const bpe_tokenizer *t, const uint8_t *text, size_t start, size_t end, size_t *ends) {
+    bool (*crossable)[256] = t->pairs.crossable;
+    const wide_joins *joins = t->joins;
     size_t count = 0, position = start + 1;
     for (; position < end && count < BATCH; position++) {
         ends[count] = position; /* written always and kept only at a cut: no branch to mispredict */
         uint8_t before = text[position - 1], after = text[position];
         bool safe = !crossable[before][after], wanted = (before != after) | (position % 8 == 0);
+        if (!safe & (after >= FIRST_WIDE) && joins && position >= 3 && end - position >= 3)
+            safe = !may_join(joins, text + position);
         count += safe & wanted;
     }
     if (count < BATCH) ends[count++] = end;
     return count;
 }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 9 fence 0
+// %% nbs/02_csrc/21_queue.ipynb cell 9 fence 0
 #define QUEUED 512
 
 /* Where the whole-piece rule matters, a fragment must not share the record of a piece with the same bytes. */
@@ -34,7 +36,7 @@ struct queue {
 
 static inline span span_in(const entry *u) { return (span){u->bytes, length_of(u->key)}; }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 10 fence 0
+// %% nbs/02_csrc/21_queue.ipynb cell 10 fence 0
 static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
     span piece = span_in(u);
     bool cached = piece.length <= MAX_CACHED_PIECE &&
@@ -54,7 +56,7 @@ static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 10 fence 1
+// %% nbs/02_csrc/21_queue.ipynb cell 10 fence 1
 /* Write entries up to the first whose record is not confirmed, and return that. There is room for 16 ids
  * each. */
 static inline const entry *write_hits(const uint32_t *records, const entry *u, const entry *end,
@@ -83,7 +85,7 @@ static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 11 fence 0
+// %% nbs/02_csrc/21_queue.ipynb cell 11 fence 0
 static bpe_status merge_new_entries(bpe_encoder *e, entry **entries, const span *pieces, size_t count) {
     merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, pieces, count);
     for (size_t i = 0; i < count; i++) {
@@ -103,7 +105,7 @@ static inline bool fits_a_lane(const bpe_tokenizer *t, const entry *u) {
            (u->key.high & FRAGMENT_KEY || whole_id(t, piece) == BPE_NO_ID);
 }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 11 fence 1
+// %% nbs/02_csrc/21_queue.ipynb cell 11 fence 1
 static NEVER_INLINE bpe_status probe_slots(bpe_encoder *e) {
     entry *new_entries[LANES];
     span pieces[LANES];
@@ -136,7 +138,7 @@ static bpe_status empty_queue(bpe_encoder *e) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/19_queue.ipynb cell 12 fence 0
+// %% nbs/02_csrc/21_queue.ipynb cell 12 fence 0
 static bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end);
 
 /* Queue the text from `start` to each of `ends` in turn. A long piece is replaced by its fragments. */
@@ -170,7 +172,7 @@ static ALWAYS_INLINE bpe_status queue_batch(bpe_encoder *e, span text, size_t st
 static NEVER_INLINE bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end) {
     size_t ends[BATCH];
     for (size_t count; start < end; start = ends[count - 1]) {
-        count = cut_batch(&e->tokenizer->pairs, text.data, start, end, ends);
+        count = cut_batch(e->tokenizer, text.data, start, end, ends);
         TRY(queue_batch(e, text, start, ends, count, true));
     }
     return BPE_OK;

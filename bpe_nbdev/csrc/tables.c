@@ -6,13 +6,17 @@
 #define LATER_BYTE 0xD800  /* plus the byte: the code of a byte that continues a character */
 
 typedef struct {
-    uint32_t *entries;
+    const uint8_t *stored; /* the table in the file */
+    uint32_t states, width;
     bool backward;
+    uint32_t *entries; /* the table that is run */
 } pass;
 
 typedef struct {
     const uint8_t *ranges, *safe; /* in the file */
     uint32_t class_count, range_count, pass_count;
+    unsigned stride;      /* bytes of text in one step: 1 or 2 */
+    uint8_t symbols[256]; /* of an ASCII byte, or of 128 plus a class */
     uint8_t classes[FLAT_CODES];
     pass passes[MAX_PASSES];
 } split_tables;
@@ -51,27 +55,24 @@ static bool load_classes(split_tables *t) {
 
 // %% nbs/02_csrc/08_tables.ipynb cell 9 fence 2
 /* *symbols is how many symbols the pass before may write, and becomes the same for this one. */
-static bpe_status load_pass(split_tables *t, pass *p, span *rest, uint32_t *symbols) {
+static bpe_status load_pass(pass *p, span *rest, uint32_t *symbols) {
     const uint8_t *head = take_words(rest, 3);
     if (!head) return BPE_INCONSISTENT;
-    uint32_t states = read_u32(head + 4), width = read_u32(head + 8), ascii = p == t->passes ? 128 : 0;
-    const uint8_t *entries = take_words(rest, (uint64_t)states * width);
-    if (!entries || !states || width < *symbols || width > 256 || (uint64_t)states * (ascii + width) >> 24)
+    *p = (pass){.backward = read_u32(head), .states = read_u32(head + 4), .width = read_u32(head + 8)};
+    uint64_t size = (uint64_t)p->states * p->width;
+    if (!(p->stored = take_words(rest, size)) || !p->states || p->width < *symbols || p->width > 256 ||
+        size >> 24)
         return BPE_INCONSISTENT;
-    if (!(p->entries = new_table((size_t)states * (ascii + width), sizeof *p->entries))) return BPE_NO_MEMORY;
-    p->backward = read_u32(head);
     *symbols = 1;
-    for (uint32_t state = 0, *next = p->entries; state < states; state++)
-        for (uint32_t column = 0; column < ascii + width; column++) {
-            size_t symbol = column < ascii ? t->classes[column] : column - ascii;
-            uint32_t entry = read_u32(entries + 4 * ((size_t)state * width + symbol)),
-                     output = (uint8_t)entry;
-            if (entry >> 8 >= states) return BPE_INCONSISTENT;
-            if (output >= *symbols) *symbols = output + 1;
-            *next++ = (entry >> 8) * (ascii + width) << 8 | output;
-        }
+    for (size_t i = 0; i < size; i++) {
+        uint32_t entry = read_u32(p->stored + 4 * i);
+        if (entry >> 8 >= p->states) return BPE_INCONSISTENT;
+        if ((uint8_t)entry >= *symbols) *symbols = (uint8_t)entry + 1u;
+    }
     return BPE_OK;
 }
+
+static bpe_status build_passes(split_tables *t);
 
 /* Start on zeroed tables. Whatever the status, the caller frees them. */
 static bpe_status load_tables(split_tables *t, span rest) {
@@ -83,8 +84,8 @@ static bpe_status load_tables(split_tables *t, span rest) {
         !(t->ranges = take_words(&rest, t->range_count)) ||
         !(t->safe = take_words(&rest, (uint64_t)symbols * symbols)) || !load_classes(t))
         return BPE_INCONSISTENT;
-    while (t->pass_count < passes) TRY(load_pass(t, &t->passes[t->pass_count++], &rest, &symbols));
-    return symbols > 2 || rest.length ? BPE_INCONSISTENT : BPE_OK;
+    while (t->pass_count < passes) TRY(load_pass(&t->passes[t->pass_count++], &rest, &symbols));
+    return symbols > 2 || rest.length ? BPE_INCONSISTENT : build_passes(t);
 }
 
 static void free_tables(split_tables *t) {
@@ -92,39 +93,92 @@ static void free_tables(split_tables *t) {
     free(t);
 }
 
+// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 3
+#define MOST_PAIR_ENTRIES 65535
+
+/* The symbol `width` is the padding, which writes `padding`. */
+static uint32_t take_step(const pass *p, uint32_t *state, uint32_t symbol, uint32_t padding) {
+    if (symbol == p->width) return padding;
+    uint32_t entry = read_u32(p->stored + 4 * ((size_t)*state * p->width + symbol));
+    *state = entry >> 8;
+    return (uint8_t)entry;
+}
+
+/* The last pass has no `next`, and writes a plain byte for each byte of text. */
+static bpe_status build_pass(pass *p, const pass *next, unsigned stride) {
+    uint32_t base = p->width + 1, columns = stride == 2 ? base * base : p->width;
+    uint32_t padding = next ? next->width : 0;
+    if (!(p->entries = new_table((size_t)p->states * columns, sizeof *p->entries))) return BPE_NO_MEMORY;
+    for (uint32_t place = 0; place < p->states * columns; place++) {
+        uint32_t state = place / columns, first = place % columns % base, second = place % columns / base;
+        if (stride == 2 && p->backward) second = take_step(p, &state, second, padding);
+        first = take_step(p, &state, first, padding);
+        if (stride == 2 && !p->backward) second = take_step(p, &state, second, padding);
+        uint16_t output = (uint16_t)(first + (padding + 1) * second);
+        if (stride == 2 && !next) memcpy(&output, (uint8_t[]){(uint8_t)first, (uint8_t)second}, 2);
+        p->entries[place] = state * columns << 8 * stride | output;
+    }
+    return BPE_OK;
+}
+
+static bpe_status build_passes(split_tables *t) {
+    pass *end = t->passes + t->pass_count;
+    uint64_t pair_entries = 0;
+    for (const pass *p = t->passes; p < end; p++)
+        pair_entries += (uint64_t)p->states * (p->width + 1) * (p->width + 1);
+    t->stride = pair_entries <= MOST_PAIR_ENTRIES ? 2 : 1;
+    for (unsigned byte = 0; byte < 256; byte++)
+        t->symbols[byte] = byte < 128 ? t->classes[byte] : (uint8_t)(byte - 128);
+    for (pass *p = t->passes; p < end; p++) TRY(build_pass(p, p + 1 < end ? p + 1 : NULL, t->stride));
+    return BPE_OK;
+}
+
 // %% nbs/02_csrc/08_tables.ipynb cell 11 fence 0
 #define STREAMS 4
 
-/* `step` is 1, or -1 with both pointers at the last byte. */
+static ALWAYS_INLINE size_t column_at(const uint8_t *p, ptrdiff_t stride) {
+    uint16_t pair;
+    return stride == 2 ? (memcpy(&pair, p, 2), pair) : *p;
+}
+
+/* Write an entry's output, and return its next row. */
+static ALWAYS_INLINE size_t follow(uint32_t entry, uint8_t *out, ptrdiff_t stride) {
+    if (stride == 2) memcpy(out, &(uint16_t){(uint16_t)entry}, 2);
+    else *out = (uint8_t)entry;
+    return entry >> 8 * stride;
+}
+
+/* `step` is the stride, or minus that with both pointers at the last step. */
 static ALWAYS_INLINE void run_streams(const uint32_t *entries, const uint8_t *in, uint8_t *out,
-                                      ptrdiff_t length, ptrdiff_t step) {
+                                      ptrdiff_t steps, ptrdiff_t step) {
     size_t rows[STREAMS] = {0};
-    const ptrdiff_t share = length / STREAMS * step;
+    const ptrdiff_t share = steps / STREAMS * step, stride = step < 0 ? -step : step;
     for (ptrdiff_t i = 0; i != share; i += step) {
         UNROLL(4)
-        for (ptrdiff_t stream = 0; stream < STREAMS; stream++) {
-            uint32_t entry = entries[rows[stream] + in[stream * share + i]];
-            out[stream * share + i] = (uint8_t)entry;
-            rows[stream] = entry >> 8;
-        }
+        for (ptrdiff_t stream = 0, at = i; stream < STREAMS; stream++, at += share)
+            rows[stream] = follow(entries[rows[stream] + column_at(in + at, stride)], out + at, stride);
     }
     size_t row = rows[0];
-    for (ptrdiff_t stream = 1; stream <= STREAMS;
-         stream++) { /* the last is what four equal shares leave over */
+    for (ptrdiff_t stream = 1; stream <= STREAMS; stream++) {
+        /* The last is what four equal shares leave over. */
         size_t assumed = 0;
-        ptrdiff_t i = stream * share, end = stream < STREAMS ? i + share : length * step;
+        ptrdiff_t i = stream * share, end = stream < STREAMS ? i + share : steps * step;
         for (; i != end && (row != assumed || stream == STREAMS); i += step) {
-            assumed = entries[assumed + in[i]] >> 8;
-            out[i] = (uint8_t)entries[row + in[i]];
-            row = entries[row + in[i]] >> 8;
+            assumed = entries[assumed + column_at(in + i, stride)] >> 8 * stride;
+            row = follow(entries[row + column_at(in + i, stride)], out + i, stride);
         }
         if (i != end) row = rows[stream];
     }
 }
 
-static NEVER_INLINE void run_pass(const pass *p, const uint8_t *in, uint8_t *out, size_t length) {
-    if (p->backward) run_streams(p->entries, in + length - 1, out + length - 1, (ptrdiff_t)length, -1);
-    else run_streams(p->entries, in, out, (ptrdiff_t)length, 1);
+/* Each of the four calls is compiled to a loop of its own, with its step as a constant. */
+static NEVER_INLINE void run_pass(const pass *p, const uint8_t *in, uint8_t *out, ptrdiff_t steps,
+                                  unsigned stride) {
+    ptrdiff_t last = (steps - 1) * (ptrdiff_t)stride;
+    if (stride == 2 && p->backward) run_streams(p->entries, in + last, out + last, steps, -2);
+    else if (stride == 2) run_streams(p->entries, in, out, steps, 2);
+    else if (p->backward) run_streams(p->entries, in + last, out + last, steps, -1);
+    else run_streams(p->entries, in, out, steps, 1);
 }
 
 // %% nbs/02_csrc/08_tables.ipynb cell 11 fence 1
@@ -139,12 +193,26 @@ static void classify(const split_tables *t, span text, uint8_t *symbols) {
         } while (p < end && *p > 127);
 }
 
+static void make_columns(const split_tables *t, uint8_t *p, size_t length) {
+    const uint8_t *symbols = t->symbols;
+    uint32_t padding = t->passes[0].width, base = padding + 1;
+    if (t->stride == 1) {
+        for (size_t i = 0; i < length; i++) p[i] = symbols[p[i]];
+        return;
+    }
+    UNROLL(4)
+    for (size_t i = 0; i < length / 2; i++)
+        follow(symbols[p[2 * i]] + base * symbols[p[2 * i + 1]], p + 2 * i, 2);
+    if (length % 2) follow(symbols[p[length - 1]] + base * padding, p + length - 1, 2);
+}
+
 /* Return a 0 or 1 for each byte of the text, and then 64 zeros. `room` has twice as many bytes as those. */
 static const uint8_t *find_starts(const split_tables *t, span text, uint8_t *room) {
     uint8_t *in = room, *out = room + text.length + 64, *other;
     classify(t, text, in);
+    make_columns(t, in, text.length);
     for (uint32_t i = 0; i < t->pass_count; i++, other = in, in = out, out = other)
-        run_pass(&t->passes[i], in, out, text.length);
+        run_pass(&t->passes[i], in, out, (ptrdiff_t)((text.length + t->stride - 1) / t->stride), t->stride);
     memset(in + text.length, 0, 64);
     return in;
 }

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/24_totals.ipynb cell 1 fence 0
+// %% nbs/02_csrc/26_totals.ipynb cell 1 fence 0
 #define BUCKETS 32
 
 typedef struct {
@@ -52,30 +52,22 @@ static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_num
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/24_totals.ipynb cell 5 fence 0
+// %% nbs/02_csrc/26_totals.ipynb cell 5 fence 0
+#define INDEX_BITS 40
+
 typedef struct {
     uint8_t *data;
     uint64_t *ends, *counts;
 } piece_room;
 
-static void list_buckets(const bucket *buckets, piece_room out, uint64_t *first_seen) {
-    size_t size = 0, count = 0;
-    for (const bucket *b = buckets; b < buckets + BUCKETS; b++) {
-        const counter *c = &b->counter;
-        if (!c->ends.count) continue;
-        memcpy(out.data + size, c->data.items, c->data.count);
-        memcpy(first_seen + count, b->first_seen.items, c->ends.count * sizeof *first_seen);
-        list_counts(c, out.counts + count);
-        for (size_t i = 0; i < c->ends.count; i++) out.ends[count++] = size + c->ends.items[i];
-        size += c->data.count;
-    }
-}
+static inline size_t index_in(uint64_t chosen) { return (size_t)(chosen % (UINT64_C(1) << INDEX_BITS)); }
 
-static void select_pieces(piece_list pieces, const uint64_t *order, size_t count, piece_room out) {
+static void select_pieces(const piece_list *lists, const uint64_t *chosen, size_t count, piece_room out) {
     for (size_t i = 0, size = 0; i < count; i++) {
-        span piece = piece_at(pieces.data, pieces.ends, (size_t)order[i]);
+        const piece_list *list = &lists[chosen[i] >> INDEX_BITS];
+        span piece = piece_at(list->data, list->ends, index_in(chosen[i]));
         memcpy(out.data + size, piece.data, piece.length);
         out.ends[i] = size += piece.length;
-        out.counts[i] = pieces.counts[order[i]];
+        out.counts[i] = list->counts[index_in(chosen[i])];
     }
 }

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/25_train.ipynb cell 10 fence 0
+// %% nbs/02_csrc/27_train.ipynb cell 10 fence 0
 #define MAX_CELLS INT32_MAX /* there are two positions a cell, numbered in 32 bits */
 #define LOOK_AHEAD 32
 #define LIST_BATCH 1024
@@ -33,7 +33,7 @@ typedef struct {
 } site; /* a token, with the cells on its left and right */
 DEFINE_LIST(site_list, site)
 
-// %% nbs/02_csrc/25_train.ipynb cell 10 fence 1
+// %% nbs/02_csrc/27_train.ipynb cell 10 fence 1
 typedef struct {
     const bpe_tokenizer *base; /* the tokens that training starts from */
     train_options options;
@@ -71,7 +71,7 @@ static inline uint64_t weight_of(const trainer *t, uint32_t cell, uint32_t posit
     return LIKELY(cell >> t->id_bits) ? cell >> t->id_bits : heavy_weight(t, position);
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 11 fence 0
+// %% nbs/02_csrc/27_train.ipynb cell 11 fence 0
 static int compare_spellings(const trainer *t, uint32_t a, uint32_t b) {
     if (a == b) return 0;
     trained_token x = t->tokens[a], y = t->tokens[b];
@@ -108,7 +108,7 @@ static candidate pop_candidate(trainer *t) {
     return top;
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 14 fence 0
+// %% nbs/02_csrc/27_train.ipynb cell 14 fence 0
 #define EARLY_IDS 1024
 
 static inline uint64_t *losses_of(const trainer *t, uint32_t left, uint32_t right) {
@@ -122,7 +122,7 @@ static inline void note_loss(trainer *t, const candidate *merged, uint32_t token
     if (losses) *losses += made.count;
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 14 fence 1
+// %% nbs/02_csrc/27_train.ipynb cell 14 fence 1
 enum { LEFT, RIGHT };
 
 static inline void consider(trainer *t, candidate c) {
@@ -170,7 +170,7 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, u
     return report_work(t->poller, site_count);
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 15 fence 0
+// %% nbs/02_csrc/27_train.ipynb cell 15 fence 0
 /* A merge touches everything from the left neighbour to the right one. */
 static ALWAYS_INLINE void prefetch_cells(const uint32_t *start, uint32_t reach) {
     PREFETCH(start - 1);
@@ -197,7 +197,7 @@ static inline uint32_t keep_live(const trainer *t, const candidate *c, uint32_t 
     return kept;
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 15 fence 1
+// %% nbs/02_csrc/27_train.ipynb cell 15 fence 1
 /* Merge at these live positions, and note the sites from `next` on. Return the end of those. */
 static inline site *merge_at_each(trainer *t, const candidate *c, uint32_t token, const uint32_t *list,
                                   uint32_t size, site *next) {
@@ -233,7 +233,7 @@ static bpe_status apply_merge(trainer *t, candidate c, uint32_t token) {
     return add_pairs(t, &c, token, LEFT, &t->positions_used);
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 15 fence 2
+// %% nbs/02_csrc/27_train.ipynb cell 15 fence 2
 static bpe_status merge_pair(trainer *t, candidate c) {
     trained_token left = t->tokens[c.left], right = t->tokens[c.right];
     uint32_t length = left.length + right.length;
@@ -255,7 +255,7 @@ static bpe_status merge_pair(trainer *t, candidate c) {
     return apply_merge(t, c, token);
 }
 
-// %% nbs/02_csrc/25_train.ipynb cell 15 fence 3
+// %% nbs/02_csrc/27_train.ipynb cell 15 fence 3
 static bool is_outranked(const trainer *t, const candidate *c) {
     return t->heap.count && outranks(t, t->heap.items, c);
 }
@@ -281,7 +281,7 @@ static bpe_status learn(trainer *t) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 6 fence 0
+// %% nbs/02_csrc/28_train_start.ipynb cell 6 fence 0
 static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     bool only_bytes = !t->base->model.merge_count && !t->base->unmerged_count && !t->base->lacks_bytes;
     const uint32_t separator = UINT32_MAX; /* every bit, so that it has a count too, which is never used */
@@ -312,7 +312,7 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, piece_list pieces) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 7 fence 0
+// %% nbs/02_csrc/28_train_start.ipynb cell 7 fence 0
 #define FEW_IDS 256
 
 /* `tallies` is a zeroed square, whose last row and column take the separators. Every token is one cell wide.
@@ -347,7 +347,7 @@ static bpe_status list_pairs_of_few(trainer *t, tally (*tallies)[FEW_IDS + 1]) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 7 fence 1
+// %% nbs/02_csrc/28_train_start.ipynb cell 7 fence 1
 /* The start of the token after the one at p, or of the next piece. */
 static inline uint32_t next_start(const trainer *t, uint32_t p) {
     return p + t->tokens[t->cells[p] & t->separator].width;
@@ -393,7 +393,7 @@ static bpe_status list_pairs(trainer *t) {
     return status;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 8 fence 0
+// %% nbs/02_csrc/28_train_start.ipynb cell 8 fence 0
 #define BYTES_A_COUNT 256
 #define HIGHEST_FLOOR 8
 
@@ -419,7 +419,7 @@ static bpe_status measure_pieces(piece_list pieces, uint64_t *size) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 9 fence 0
+// %% nbs/02_csrc/28_train_start.ipynb cell 9 fence 0
 static bpe_status allocate(trainer *t, piece_list pieces) {
     uint64_t cells = (pieces.count ? pieces.ends[pieces.count - 1] : 0) + pieces.count + 1;
     if (cells > MAX_CELLS) return BPE_OVER_LIMIT;
@@ -442,7 +442,7 @@ static bpe_status allocate(trainer *t, piece_list pieces) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/26_train_start.ipynb cell 9 fence 1
+// %% nbs/02_csrc/28_train_start.ipynb cell 9 fence 1
 /* Train a trainer that is zeroed but for its base, options and poller. No piece is empty, and no count is 0.
  * The caller frees t->merges.items, whatever the status. */
 static bpe_status train(trainer *t, piece_list pieces) {

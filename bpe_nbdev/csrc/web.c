@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/34_web.ipynb cell 1 fence 0
+// %% nbs/02_csrc/36_web.ipynb cell 1 fence 0
 #include "bpe.c"
 #include "count.c"
 #include "train.c"

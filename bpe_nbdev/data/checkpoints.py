@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Place', 'Progress', 'remaining', 'locked_work_folder', 'Checkpoints']
 
-# %% ../../nbs/10_data/06_checkpoints.ipynb #b40dbcd5
+# %% ../../nbs/10_data/06_checkpoints.ipynb #87c6384c
 import os
 import shutil
 import time
@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -24,7 +25,7 @@ import filelock
 import bpe_nbdev.corpus as corpus
 from .layouts import Layout
 from .manifest import FORMAT, MANIFEST, WORK, Manifest, check_same, check_shards, files_of, other_text
-from .writer import Draft, Writer, seal
+from .writer import Draft, Writer, entry_for, seal
 from ..engine.encoding import Encoded
 from ..support.files import naming, replacing
 from ..support.json_files import check_header, header, json_bytes, reading_json
@@ -129,7 +130,7 @@ def _flush(path: Path) -> None:
     with naming(path), open(path, "r+b") as file:
         os.fsync(file.fileno())
 
-# %% ../../nbs/10_data/06_checkpoints.ipynb #0e87dcc4
+# %% ../../nbs/10_data/06_checkpoints.ipynb #fe81b291
 _SECONDS = 10
 
 
@@ -184,9 +185,13 @@ class Checkpoints:
             (self._work / f"{shard['file']}.ends").unlink(missing_ok=True)
 
     def _save(self, state: Progress, full: list[Draft]) -> None:
-        sealed = [seal(self._work, draft, self._layout) for draft in full]
-        for path, _ in self._files([*full, *state.drafts.values()]):
-            _flush(path)
+        for draft in full:
+            seal(self._work, draft, self._layout)
+        with ThreadPoolExecutor(1) as beside:  # checksums need the processor, and flushing waits for the disk
+            entries = beside.map(partial(entry_for, self._work, layout=self._layout), full)
+            for path, _ in self._files([*full, *state.drafts.values()]):
+                _flush(path)
+            sealed = list(entries)
         self._shards += sealed
         with replacing(self._work / _PROGRESS) as file:
             file.write(json_bytes(header(_PROGRESS_FORMAT) | vars(state) | {"shards": self._shards}))

@@ -6,12 +6,12 @@
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
            'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'Pieces', 'unpack', 'Engine', 'engine_from', 'why_python']
 
-# %% ../../nbs/14_engine/01_engine.ipynb #779cfa5c
+# %% ../../nbs/14_engine/01_engine.ipynb #7b35aa70
 import json
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
@@ -40,13 +40,14 @@ from ..core.steps import describe_split
 from ..support.errors import warn
 from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 
-# %% ../../nbs/14_engine/01_engine.ipynb #34cc35e1
+# %% ../../nbs/14_engine/01_engine.ipynb #e999a486
 ALLOW_SPECIAL, ADD_BOS, ADD_EOS, DROP_MISSING, SKIP_SPECIAL, SKIP_UNKNOWN = 1, 2, 4, 8, 16, 1 << 21
 HEAP_ONLY, AS_SEGMENTS, AS_PIECES, FIRST_CONTINUES, LAST_GOES_ON = (1 << bit for bit in range(16, 21))
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
+_BUCKETS, _INDEX_BITS = 32, 40  # as in totals.c
 
-# %% ../../nbs/14_engine/01_engine.ipynb #9d83c8de
+# %% ../../nbs/14_engine/01_engine.ipynb #cf91d744
 class Pieces(NamedTuple):
     """Distinct pieces in first-seen order: their bytes end to end, and native 64-bit ends and counts."""
 
@@ -66,8 +67,8 @@ class Pieces(NamedTuple):
         return cls(*_engine.add_up(parts))
 
     @classmethod
-    def add_up_on(cls, threads: PoolOrCount, parts: Iterable["Pieces"]) -> "Pieces":
-        """The same as `add_up`, on threads."""
+    def add_up_on(cls, threads: PoolOrCount, parts: Iterable["Pieces"], *, in_order: bool = True) -> "Pieces":
+        """The same as `add_up`, on threads. Without `in_order`, the pieces come in any order, and sooner."""
         total = _engine.new_total()
 
         def numbered() -> Iterator[tuple[Pieces, int]]:
@@ -77,14 +78,19 @@ class Pieces(NamedTuple):
                 number += len(part.ends) // 8
 
         deque(map_in_order(lambda job: _engine.add_to(total, *job), numbered(), threads), maxlen=0)
-        data, ends, counts, first_seen = _engine.list_total(total)
-        total = None  # frees its tables
-        order = np.argsort(np.frombuffer(first_seen, np.uint64), kind="stable")  # quick on runs that are in order
-        return cls(data, ends, counts).select(order)
+        buckets, numbers = zip(
+            *map_in_order(partial(_engine.take_bucket, total), range(_BUCKETS), threads), strict=True
+        )
+        chosen = np.concatenate(
+            [np.arange(len(row) // 8, dtype=np.int64) + (bucket << _INDEX_BITS) for bucket, row in enumerate(numbers)]
+        )
+        if in_order:  # a stable sort is quick on runs that are in order
+            chosen = chosen[np.argsort(np.frombuffer(b"".join(numbers), np.uint64), kind="stable")]
+        return cls(*_engine.select(buckets, chosen.tobytes()))
 
     def select(self, indices: NDArray[np.intp]) -> "Pieces":
         """The pieces with these indices, in that order."""
-        return Pieces(*_engine.select(self, indices.astype(np.uint64).tobytes()))
+        return Pieces(*_engine.select((self,), indices.astype(np.int64).tobytes()))
 
     def items(self) -> Iterator[tuple[bytes, int]]:
         """Yield each piece with its count."""
@@ -145,7 +151,7 @@ def _decodable(ids: Any) -> tuple[Any, Any]:
         return array, array.tolist()  # converting these to uint32 could wrap them into range
     return array, np.ascontiguousarray(array, np.uint32)
 
-# %% ../../nbs/14_engine/01_engine.ipynb #46339cce
+# %% ../../nbs/14_engine/01_engine.ipynb #e78ba165
 class Engine:
     """A native file, loaded into C. Any number of threads may share it."""
 
@@ -206,11 +212,15 @@ class Engine:
 
     def cut(self, text: bytes | memoryview, size: int, for_counting: bool = False) -> Iterator[memoryview]:
         """Cut a text safely into parts of `size` bytes or, where need be, more."""
-        rest = memoryview(text)
-        while cut := self.find_cut(rest, size, len(rest), for_counting):
-            yield rest[:cut]
-            rest = rest[cut:]
-        yield rest
+        whole, start, place = memoryview(text), 0, size
+        while place < len(
+            whole
+        ):  # text with no safe place in a few pages seldom has one soon after, so most is passed over
+            if cut := self.find_cut(whole[start:], place - start, place - start + 4096, for_counting):
+                yield whole[start : start + cut]
+                place = start = start + cut
+            place += size if cut else max(size // 8, 4096)
+        yield whole[start:]
 
     def count(self, texts: Iterable[Text]) -> Pieces:
         """Count the pieces of the texts, with every added token a boundary."""

@@ -28,7 +28,7 @@ from ..support.parallel import map_in_order, pool_of, thread_count
 from ..support.progress import progress_bar
 from ..support.sizes import readable
 
-# %% ../../nbs/14_engine/11_counting.ipynb #57e23d77
+# %% ../../nbs/14_engine/11_counting.ipynb #765331ab
 _COUNTING_BYTES = 4 << 20
 
 
@@ -40,6 +40,7 @@ class CountOptions:
     threads: int | None = None
     executor: Executor | None = None
     progress: bool | None = None
+    in_order: bool = True  # whether the order in which pieces were first seen matters
 
     def __post_init__(self) -> None:
         check_executor(self.executor)
@@ -68,7 +69,7 @@ def fixed_jobs(work: Iterable[Job], engine: Engine, size: int) -> Iterator[Job]:
     if held:
         yield Job(held)
 
-# %% ../../nbs/14_engine/11_counting.ipynb #7a605f10
+# %% ../../nbs/14_engine/11_counting.ipynb #750bfc54
 def _short_enough(read: Iterable[Bundle], budget: Budget) -> Iterator[Bundle]:
     length = 0
     for bundle in read:
@@ -81,7 +82,11 @@ def _short_enough(read: Iterable[Bundle], budget: Budget) -> Iterator[Bundle]:
 
 
 def _count_without_limit(
-    corpus: CorpusLike, engine: Engine, threads: int | None, advance: Callable[[int], object] | None
+    corpus: CorpusLike,
+    engine: Engine,
+    threads: int | None,
+    advance: Callable[[int], object] | None,
+    in_order: bool = True,
 ) -> Tally:
     reader = Reader(
         divide=partial(jobs, engine=engine, size=_COUNTING_BYTES, counting=True),
@@ -95,7 +100,7 @@ def _count_without_limit(
             result.pieces for result in reader.results(undivided_parts(corpus), pool) if isinstance(result, Tally)
         )
         first = list(islice(counted, 2))
-        return Tally(first[0] if len(first) == 1 else Pieces.add_up_on(pool, chain(first, counted)))
+        return Tally(first[0] if len(first) == 1 else Pieces.add_up_on(pool, chain(first, counted), in_order=in_order))
 
 
 def _count_here(
@@ -114,7 +119,7 @@ def _count_here(
         work = fixed_jobs(work, engine, size)
     return add_within(map_in_order(partial(_count_job, engine), work, threads), budget)
 
-# %% ../../nbs/14_engine/11_counting.ipynb #5309d55f
+# %% ../../nbs/14_engine/11_counting.ipynb #d0c46f02
 def _count_by_parts(
     corpus: CorpusLike, engine: Engine, budget: Budget | None, options: CountOptions, advance: Callable[[int], object]
 ) -> Iterator[Tally]:
@@ -150,6 +155,8 @@ def tally_corpus(corpus: CorpusLike, engine: Engine, options: CountOptions) -> T
     has_split = bool(engine.model.split)
     budget = Budget.of(options.max_memory, has_split, None if has_split else likely_text_size(corpus))
     with progress_bar("Counting", total_size(corpus), "B", options.progress) as advance:
+        if options.executor is None and budget is None:
+            return _count_without_limit(corpus, engine, options.threads, advance, options.in_order)
         if options.executor is None and not (budget and budget.may_drop):
             return _count_here(corpus, engine, budget, options.threads, advance)
         tally = add_within(_count_by_parts(corpus, engine, budget, options, advance), budget)

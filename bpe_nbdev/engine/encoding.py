@@ -121,7 +121,7 @@ def encode_job(engine: Engine, job: Job, choices: Choices) -> tuple[Ids, NDArray
     ]
     return np.concatenate(rows), np.cumsum([len(row) for row in rows], dtype=np.int64)
 
-# %% ../../nbs/14_engine/04_encoding.ipynb #138f6690
+# %% ../../nbs/14_engine/04_encoding.ipynb #65ab4236
 class Encoded(NamedTuple):
     """Ids, and the places among them at which documents end."""
 
@@ -160,7 +160,7 @@ class Encoder(ABC):
     ) -> Iterator[Encoded]:
         """Encode the parts of a corpus, in order, and close each."""
         reader = Reader(
-            divide=self.jobs, function=self.encode, size=2 * JOB_BYTES, find_cut=self.cut_finder(), advance=advance
+            divide=self.jobs, function=self.encode, size=4 * JOB_BYTES, find_cut=self.cut_finder(), advance=advance
         )
         results = reader.results(parts, threads)
         return (result if isinstance(result, Encoded) else Encoded(skipped=result) for result in results)
@@ -196,7 +196,7 @@ class BpeEncoder(Encoder):
         ids, ends = encode_job(self.engine, job, self.choices._replace(seed=self.choices.seed + job.number))
         return Encoded(ids, ends if job.ends else ends[:-1])
 
-# %% ../../nbs/14_engine/04_encoding.ipynb #a8a9c887
+# %% ../../nbs/14_engine/04_encoding.ipynb #470f42f2
 _LEAST_ROOM, _MOST_ROOM = 1 << 23, 1 << 28
 
 
@@ -234,18 +234,20 @@ def _copied(rows: Iterable[Ids], room: int, threads: PoolOrCount) -> list[Ids]:
 
 def gather(results: Iterable[Encoded], size: int = 0, threads: PoolOrCount = 1) -> tuple[Ids, NDArray[np.int64]]:
     """Join the results for about `size` characters into one array of ids, with the offsets of its documents."""
-    results, offsets = iter(results), [np.zeros(1, np.int64)]
+    results, all_ends, starts = iter(results), [], [0]
     if len(first := list(islice(results, 2))) == 1:  # a lone result is in its place already
-        return first[0].ids, np.concatenate([*offsets, first[0].ends])
+        return first[0].ids, np.concatenate([np.zeros(1, np.int64), first[0].ends])
 
     def rows() -> Iterator[Ids]:
-        total = 0
         for ids, ends, *_ in chain(first, results):
-            offsets.append(ends + total)
-            total += len(ids)
+            all_ends.append(ends)
+            starts.append(starts[-1] + len(ids))
             yield ids
 
     arrays = _copied(rows(), min(max(size, _LEAST_ROOM), _MOST_ROOM), threads)
     if len(arrays) > 1:  # each is freed once it has been copied
-        arrays = _copied((arrays.pop(0) for _ in range(len(arrays))), sum(map(len, arrays)), threads)
-    return arrays[0], np.concatenate(offsets)
+        arrays = _copied((arrays.pop(0) for _ in range(len(arrays))), starts[-1], threads)
+    offsets, done = np.zeros(1 + sum(map(len, all_ends)), np.int64), 1
+    for ends, start in zip(all_ends, starts, strict=False):
+        np.add(ends, start, out=offsets[done : (done := done + len(ends))])
+    return arrays[0], offsets

@@ -65,8 +65,8 @@ def _joined(read: Iterable[Bundle], size: int) -> Iterator[Bundle]:
     if held:
         yield Bundle(held, True)
 
-# %% ../../nbs/14_engine/03_reading.ipynb #c746fb3e
-_MOST_ON_DISK, _MOST_TEXT = 4 << 20, 16 << 20
+# %% ../../nbs/14_engine/03_reading.ipynb #25845306
+_MOST_ON_DISK, _MOST_TEXT = 8 << 20, 16 << 20
 
 
 class _Done(NamedTuple, Generic[_Result]):

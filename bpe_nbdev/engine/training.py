@@ -87,7 +87,7 @@ def learn(
         show(len(merges))
     return merges
 
-# %% ../../nbs/14_engine/13_training.ipynb #e6771206
+# %% ../../nbs/14_engine/13_training.ipynb #60688fec
 def train(
     corpus: CorpusLike | PieceCounts,
     vocab_size: int,
@@ -112,7 +112,7 @@ def train(
             f"vocab_size must be at least {untrained.vocab_size} (256 bytes and {len(specials)} special tokens) "
             f"and at most {MAX_IDS:,}, not {vocab_size:,}"
         )
-    pieces = count_corpus(corpus, Engine.of(untrained), counting)
+    pieces = count_corpus(corpus, Engine.of(untrained), replace(counting, in_order=merging.tie_break == "first"))
     if not pieces.data:
         raise ValueError("the corpus is empty, or holds only special tokens: give some text to train on")
     wanted, reserved = vocab_size - untrained.vocab_size, len(untrained.token_data) - 256

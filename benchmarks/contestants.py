@@ -143,23 +143,40 @@ def load_json(task: Task, name: str) -> Timed:
     return lambda: Tokenizer.load(task.folder / "tokenizer.json").encode("Hello"), id_bytes
 
 
-def shard(task: Task, name: str) -> Timed:
-    """A file to ids. We write them to the disk with checksums, and gigatoken leaves them in memory."""
-    tok, path = load(task, name)(), task.text_path
-    if name == "gigatoken":
-        import awkward
-        import gigatoken
-
-        source = gigatoken.TextFileSource([str(path)], separator=SEPARATOR)
-        return lambda: tok.encode_files(source), lambda rows: id_bytes(awkward.flatten(rows))
+def stored_ids(out: tempfile.TemporaryDirectory, pattern: str) -> bytes:
     import numpy as np
 
+    return rows_bytes(np.fromfile(path, np.uint16) for path in sorted(Path(out.name).glob(pattern)))
+
+
+def shard_with_datatrove(task: Task) -> Timed:
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer
+
+    out, path = tempfile.TemporaryDirectory(), task.records_path
+    reader = JsonlReader(str(path.parent), glob_pattern=path.name)
+    writer = DocumentTokenizer(out.name, str(task.folder / "tokenizer.json"), eos_token=None, shuffle_documents=False)
+    writer.tokenizer.encode("Hello")  # loads it
+    return lambda: writer.run(reader.run()), lambda _: stored_ids(out, "*.ds")
+
+
+def shard(task: Task, name: str) -> Timed:
+    """A file to ids. We write them to the disk with checksums, and gigatoken leaves them in memory."""
+    if name == "datatrove":
+        return shard_with_datatrove(task)
+    tok, records = load(task, name)(), task.kind == "shard-jsonl"
+    if name == "gigatoken":
+        import awkward
+        from gigatoken import JsonlFileSource, TextFileSource
+
+        text = TextFileSource([str(task.text_path)], separator=SEPARATOR)
+        source = JsonlFileSource([str(task.records_path)]) if records else text
+        return lambda: tok.encode_files(source), lambda rows: id_bytes(awkward.flatten(rows))
     from bpe_nbdev import Corpus, write_shards
 
-    out, corpus = tempfile.TemporaryDirectory(), Corpus(path, separator=SEPARATOR, raw=True)
-    return lambda: write_shards(tok, corpus, out.name, eos=False), lambda _: id_bytes(
-        np.fromfile(Path(out.name, "train_000000.bin"), np.uint16)
-    )
+    out = tempfile.TemporaryDirectory()
+    corpus = Corpus(task.records_path) if records else Corpus(task.text_path, separator=SEPARATOR, raw=True)
+    return lambda: write_shards(tok, corpus, out.name, eos=False), lambda _: stored_ids(out, "*.bin")
 
 
 def plain_pass(task: Task) -> Timed:
@@ -190,6 +207,7 @@ KINDS = {
     "load-json": load_json,
     "train-pattern": train,
     "shard": shard,
+    "shard-jsonl": shard,
 }
 
 

@@ -1,5 +1,6 @@
 """The texts and tokenizers that the benchmarks use, made once and kept in .cache/bench."""
 
+import json
 import os
 import random
 import string
@@ -41,9 +42,24 @@ class Task:
         return CACHE / "text" / f"{self.text}{f'-{self.size}' if self.size else ''}.txt"
 
     @property
+    def records_path(self) -> Path:
+        """The same documents as JSON Lines."""
+        return self.text_path.with_suffix(".jsonl")
+
+    @property
     def folder(self) -> Path:
         """Holds the tokenizer in every form: native, Hugging Face, tiktoken and compiled C."""
         return CACHE / self.tokenizer
+
+
+def derived_text(task: Task) -> bytes:
+    if task.text in WORST_CASES:
+        return "".join(random.Random(0).choices(WORST_CASES[task.text], k=task.size)).encode()
+    if task.text == "accented":
+        return Task("").text_path.read_bytes().replace(SEPARATOR, " cafe\u0301".encode() + SEPARATOR)
+    if task.text == "tenfold":
+        return Task("").text_path.read_bytes() * 10
+    return Task("", task.text).text_path.read_bytes()[: task.size].decode(errors="ignore").encode()
 
 
 def prepare_text(task: Task) -> None:
@@ -51,13 +67,12 @@ def prepare_text(task: Task) -> None:
         import make_corpus
 
         make_corpus.main(CACHE / "text")
-    if task.text_path.exists():
-        return
-    if task.text in WORST_CASES:
-        text = "".join(random.Random(0).choices(WORST_CASES[task.text], k=task.size))
-    else:
-        text = Task("", task.text).text_path.read_bytes()[: task.size].decode(errors="ignore")
-    task.text_path.write_bytes(text.encode())
+    if not task.text_path.exists():
+        task.text_path.write_bytes(derived_text(task))
+    if task.kind.endswith("jsonl") and not task.records_path.exists():
+        documents = filter(None, task.text_path.read_bytes().split(SEPARATOR))
+        with open(task.records_path, "w", encoding="utf-8") as file:
+            file.writelines(json.dumps({"text": text.decode()}, ensure_ascii=False) + "\n" for text in documents)
 
 
 def prepare_tokenizer(task: Task) -> None:

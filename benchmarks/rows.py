@@ -62,10 +62,22 @@ ROWS = [
     *on_threads("o200k", "Encode, o200k", replace(DOCUMENTS, tokenizer="o200k"), 1, 2, on_two=2),
     *on_threads("deepseek", "Encode, DeepSeek V4", replace(DOCUMENTS, tokenizer="deepseek"), 1.5, 2),
     *on_threads("qwen", "Encode, Qwen with NFC", replace(DOCUMENTS, tokenizer="qwen"), 1.5, 2),
+    *on_threads(
+        "accent", "Encode, Qwen, accents to compose", replace(DOCUMENTS, text="accented", tokenizer="qwen"), 1, 2
+    ),
     *on_threads("tekken", "Encode, Tekken", replace(DOCUMENTS, tokenizer="tekken"), 1.5, 2),
     *on_threads("mistral", "Encode, Mistral 7B", replace(DOCUMENTS, tokenizer="mistral"), 2, 4),
     *on_threads("gemma", "Encode, Gemma 4", replace(DOCUMENTS, tokenizer="gemma"), 2, 4),
     Row("shard", "A text file to shards, 2 threads", Task("shard", threads=2), ("gigatoken",), 1.25, 2),
+    Row("shard-jsonl", "JSON Lines to shards, 2 threads", Task("shard-jsonl", threads=2), ("gigatoken",), 1.25, 2),
+    Row(
+        "datatrove",
+        "JSON Lines to shards, 20 MB, 2 threads",
+        Task("shard-jsonl", size=20 * MB, threads=2),
+        ("datatrove",),
+        1.25,
+        2,
+    ),
     Row("load-json", "Load DeepSeek's tokenizer.json", Task("load-json", tokenizer="deepseek"), ("tokenizers",), 1, 2),
     *on_threads("warm", "Encode again, warm, GPT-2", replace(DOCUMENTS, warm=True), 1, 1.5),
     Row("short", "50 bytes to a list", Task("encode-short", "english", 200_000), ("splintr",), 1, 1.5),
@@ -76,6 +88,14 @@ ROWS = [
         for text, title in zip(WORST_CASES, ["one letter", "spaces", "digits", "random letters"], strict=True)
     ),
 ]
+
+
+SCALING = {
+    "Encode, 98 MB": DOCUMENTS,
+    "Encode, 986 MB": replace(DOCUMENTS, text="tenfold"),
+    "Text to shards, 986 MB": Task("shard", "tenfold"),
+    "JSON Lines to shards, 986 MB": Task("shard-jsonl", "tenfold"),
+}
 
 
 def tenfold(task: Task, size: int) -> tuple[Task, Task]:

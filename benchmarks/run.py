@@ -11,20 +11,21 @@ import platform
 import re
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from inputs import CACHE, RANK_FILES, Task, prepare_text, prepare_tokenizer
-from rows import GROWTH, ROWS, Row
+from rows import GROWTH, ROWS, SCALING, Row
 
 import bpe_nbdev
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
-SCRIPTS = ["lexical", "research", "sharding", "agreement", "serial", "preparing"]
+INTEROP_PYTHON = HERE.parent / ".venvs/interop/bin/python"  # for the peers that need an older tokenizers
+SCRIPTS = ["lexical", "research", "sharding", "agreement", "serial", "long_runs", "seed", "preparing"]
 prepared: set[str] = set()
 
 
@@ -33,7 +34,12 @@ def measure(task: Task, name: str) -> dict[str, Any]:
     if not task.kind.startswith("train") and task.tokenizer not in prepared:
         prepare_tokenizer(task)
         prepared.add(task.tokenizer)
-    command = [sys.executable, HERE / "contestants.py", json.dumps(asdict(task)), name]
+    command = [
+        INTEROP_PYTHON if name == "datatrove" else sys.executable,
+        HERE / "contestants.py",
+        json.dumps(asdict(task)),
+        name,
+    ]
     return json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
@@ -45,9 +51,13 @@ def summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def run_row(row: Row, rounds: int) -> dict[str, Any]:
+def run_row(row: Row, rounds: int, plain_pass: bool = True) -> dict[str, Any]:
     rivals = ["ours", *row.peers]
-    names = [*rivals, *row.beside, *["plain pass"] * (row.task.kind not in ("load", "load-json", "encode-short"))]
+    names = [
+        *rivals,
+        *row.beside,
+        *["plain pass"] * (plain_pass and row.task.kind not in ("load", "load-json", "encode-short")),
+    ]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for round_number in range(rounds):
         first = round_number % len(rivals)  # each goes first in turn: who runs later finds memory that was just used
@@ -93,11 +103,31 @@ def run_growth(title: str, tasks: tuple[Task, ...], rounds: int) -> dict[str, An
     return {"title": title, "rounds": rounds, "before": before, "after": after}
 
 
+def run_scaling(rounds: int) -> str:
+    """A table of MB/s on 1, 2, 4... threads: ours, gigatoken's, and their ratio."""
+    counts = [2**power for power in range(len(os.sched_getaffinity(0)).bit_length())]
+    lines = [f"| {processor()} | " + " | ".join(map(str, counts)) + " |", "|---|" + "--:|" * len(counts)]
+    for title, task in SCALING.items():
+        cells = []
+        for threads in counts:
+            row = Row(title, f"{title}, {threads} threads", replace(task, threads=threads), ("gigatoken",), 1, 2)
+            result, megabytes = run_row(row, rounds, plain_pass=False), task.text_path.stat().st_size / 1e6
+            ours, theirs = (megabytes / result["times"][name]["seconds"] for name in ("ours", "gigatoken"))
+            cells.append(f"{ours:,.0f} / {theirs:,.0f} = **{result['ratio']:.2f}**")
+        lines.append(f"| {title} | " + " | ".join(cells) + " |")
+    print(*lines, sep="\n")
+    return "\n".join(lines)
+
+
+def processor() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    return f"{names[0]}, {len(os.sched_getaffinity(0))} cores"
+
+
 def setting() -> dict[str, Any]:
     peers = re.findall(r"(?m)^([\w-]+)==", (HERE / "requirements.txt").read_text())
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     return {
-        "processor": f"{processor[0]}, {len(os.sched_getaffinity(0))} cores",
+        "processor": processor(),
         "python": f"{platform.python_version()} ({platform.python_compiler()})",
         "versions": {name: version(name) for name in ["bpe_nbdev", "numpy", *peers]},
     }
@@ -106,7 +136,7 @@ def setting() -> dict[str, Any]:
 def run_script(name: str) -> str:
     """Run one of the benchmarks that print a table of their own."""
     prepare_text(Task(""))
-    python = HERE.parent / ".venvs/interop/bin/python" if name == "preparing" else sys.executable  # for transformers
+    python = INTEROP_PYTHON if name == "preparing" else sys.executable
     printed = subprocess.check_output([python, HERE / f"{name}.py", CACHE / "text"], text=True)
     print(printed)
     return printed.rstrip()
@@ -122,7 +152,7 @@ def save(fresh: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    names = [*(row.name for row in ROWS), "growth", *SCRIPTS]
+    names = [*(row.name for row in ROWS), "growth", "scaling", *SCRIPTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"some of: {' '.join(names)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)
@@ -140,6 +170,10 @@ def main() -> None:
     if "growth" in chosen:
         results["growth"] = [run_growth(title, tasks, options.rounds) for title, tasks in GROWTH.items()]
     results["printed"] = {name: run_script(name) for name in SCRIPTS if name in chosen}
+    if "scaling" in chosen and len(os.sched_getaffinity(0)) < 4:
+        print("Scaling: not measured, as it needs four cores or more")
+    elif "scaling" in chosen:
+        results["printed"]["scaling"] = run_scaling(options.rounds)
     if options.save:
         save(results)
 

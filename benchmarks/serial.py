@@ -61,6 +61,9 @@ def write_files(documents: list[str], folder: Path) -> None:
     pyarrow.parquet.write_table(pyarrow.table({"text": documents}), folder / "a.parquet", row_group_size=500)
     for number in range(50):
         (folder / f"{number}.jsonl.gz").write_bytes(gzip.compress("".join(records[number::50]).encode(), 1))
+    whole = gzip.compress("".join(records).encode(), 1)
+    for number in range(4):
+        (folder / f"large-{number}.jsonl.gz").write_bytes(whole)
 
 
 def main(text: Path, folder: Path) -> None:
@@ -80,7 +83,8 @@ def main(text: Path, folder: Path) -> None:
         "a text file to shards": (0.05, to_shards(Corpus(text, separator=SEPARATOR))),
         "JSON Lines to shards": (0.05, to_shards(Corpus(folder / "a.jsonl"))),
         "Parquet to shards": (0.05, to_shards(Corpus(folder / "a.parquet"))),
-        "50 gzipped JSON Lines files to shards": (0.05, to_shards(Corpus(folder / "*.gz"))),
+        "50 gzipped JSON Lines files to shards": (0.05, to_shards(Corpus(folder / "[0-9]*.gz"))),
+        "4 such files of 100 MB each": (0.05, to_shards(Corpus(folder / "large-*.gz"))),
         "counting pieces": (0.12, lambda _: PieceCounts.from_corpus(text, "gpt2", threads=2)),
     }
     print("| Work | Calling thread | Others, with the GIL | Serial share | Required |\n|---|--:|--:|--:|---|")

@@ -4,19 +4,21 @@ import gzip
 import json
 import random
 import threading
+import warnings
 from collections import Counter
 
 import numpy as np
 import pytest
 from generators import ADDED, NAMED_SPLITS, later_models, random_text, trained_model, valid_texts
 
-from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine
+from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.corpus import parts
 from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data.runs import encoder_for
 from bpe_nbdev.engine import Pieces, encoding
 from bpe_nbdev.engine.counting import CountOptions, tally_corpus
+from bpe_nbdev.engine.reading import files_at_once
 
 TEXTS = valid_texts(5, 300)
 TOK = Tokenizer(trained_model(0, "gpt2"))
@@ -193,3 +195,18 @@ def test_a_total_does_not_depend_on_the_order_of_adding():
     assert [numbered[number] for number in sorted(numbered)] == expected
     with pytest.raises(ValueError, match=r"passes 2\*\*64"):
         Pieces.add_up_on(2, [Pieces.of({b"a": 2**63})] * 2)
+
+
+@pytest.mark.parametrize("threads", [2, 9])
+def test_large_compressed_files_get_a_thread_each_and_give_the_same_shards(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr("bpe_nbdev.engine.reading._MOST_ON_DISK", 100)
+    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 100)
+    for number in range(6):
+        lines = "\n".join(json.dumps({"text": text}) for text in TEXTS[number::6])
+        (tmp_path / f"{number}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+    corpus = Corpus(tmp_path / "*.gz")
+    assert (files_at_once(corpus, 1), files_at_once(Corpus(tmp_path / "0.jsonl.gz"), threads)) == (0, 0)
+    assert files_at_once(corpus, threads) >= min(threads, 4)
+    with warnings.catch_warnings(action="ignore"):  # the texts spell special tokens
+        alone, together = (write_shards(TOK, corpus, tmp_path / f"on-{n}", eos=False, threads=n) for n in (1, threads))
+    assert alone == together

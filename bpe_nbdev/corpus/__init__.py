@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['PART_BYTES', 'CorpusLike', 'Part', 'Corpus', 'end_pass', 'documents', 'bundles', 'blocks', 'undivided_parts', 'parts',
-           'document_parts', 'without', 'as_conversations', 'find_document', 'likely_text_size', 'total_size', 'Bundle',
-           'report_skipped']
+           'document_parts', 'compressed_sizes', 'without', 'as_conversations', 'find_document', 'likely_text_size',
+           'total_size', 'Bundle', 'report_skipped']
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #5b706ad1
+# %% ../../nbs/13_corpus/01_corpus.ipynb #b8be3acf
 import os
 import re
 from collections import Counter
@@ -23,7 +23,15 @@ from .archives import archive_kind
 from .decoding import changed
 from .dividing import divide, document_ranges, fingerprint_of
 from .finding import Source, find_sources
-from .options import BLOCK_BYTES, Options, Reading, checked_encoding, checked_separator, report_skipped
+from bpe_nbdev.corpus.options import (
+    BLOCK_BYTES,
+    COMPRESSIONS,
+    Options,
+    Reading,
+    checked_encoding,
+    checked_separator,
+    report_skipped,
+)
 from .plain import Bundle, bundled, whole_documents
 from .reading import read_source
 from .records import Located
@@ -282,7 +290,7 @@ def _member_bundles(
                 advance(sum(map(len, bundle.texts)))
             yield bundle
 
-# %% ../../nbs/13_corpus/01_corpus.ipynb #588d52f8
+# %% ../../nbs/13_corpus/01_corpus.ipynb #de1e5c18
 def documents(corpus: CorpusLike) -> Iterator[str | bytes]:
     """Yield the documents of anything that stands for a corpus."""
     return (text for member in _members(corpus) for text in (member if isinstance(member, Corpus) else [member]))
@@ -323,6 +331,12 @@ def document_parts(part: Corpus, size: int, find_cut: Callable[[bytes], int]) ->
     if len(part._sources) > 1:
         return [part]
     return [part._part([source]) for source in document_ranges(part._sources[0], part._options, size, find_cut)]
+
+
+def compressed_sizes(corpus: CorpusLike) -> list[int]:
+    """The size of each file that its name shows to be compressed."""
+    sources = corpus._sources if isinstance(corpus, Corpus) and corpus.size and not corpus._options.sample_bytes else []
+    return [source.size or 0 for source in sources if os.path.splitext(source.name)[1].lower() in COMPRESSIONS]
 
 
 def without(corpus: Corpus, unwanted: Callable[[Path], bool]) -> Corpus:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['encoder_for', 'Staging', 'on_workers']
 
-# %% ../../nbs/10_data/04_runs.ipynb #a5e2e277
+# %% ../../nbs/10_data/04_runs.ipynb #264a1de1
 import io
 import json
 import secrets
@@ -34,6 +34,7 @@ from ..engine.encoding import BpeEncoder, Encoded, Encoder, choose
 from ..engine.jobs import JOB_BYTES, Job
 from ..engine.workers import map_parts
 from ..support.files import naming
+from ..support.parallel import stop_if_cancelled
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/04_runs.ipynb #25717e75
@@ -148,7 +149,7 @@ def encoder_for(
     encoder.whole = whole
     return encoder, facts
 
-# %% ../../nbs/10_data/04_runs.ipynb #b1f9e399
+# %% ../../nbs/10_data/04_runs.ipynb #fd741fa5
 _LENGTHS = struct.Struct("<2Q")  # of a run's ids and of its ends, which follow
 
 
@@ -171,6 +172,7 @@ def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path | bytes
     path = folder / secrets.token_hex(8)
     spellings: Counter[str] = Counter()
     for run in encoder.stream_parts([part], threads):
+        stop_if_cancelled()
         ids = run.ids.astype(dtype)
         with naming(path), open(path, "ab") as file:  # not `np.save`, which can overlook a full disk
             file.writelines([_LENGTHS.pack(len(ids), len(run.ends)), ids.data, run.ends.astype("<i8").data])

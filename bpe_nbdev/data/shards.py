@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['SHARD_TOKENS', 'write_shards']
 
-# %% ../../nbs/10_data/01_shards.ipynb #ecfd99f1
+# %% ../../nbs/10_data/01_shards.ipynb #d1701d96
 import os
 import re
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -41,13 +41,14 @@ from bpe_nbdev.data.manifest import (
 from .runs import Staging, encoder_for, on_workers
 from .writer import Writer
 from ..engine.encoding import Encoded, Encoder
+from ..engine.reading import files_at_once
 from ..engine.workers import check_executor
 from ..support.errors import one_of, warn
 from ..support.files import StrPath
 from ..support.parallel import Pool, pool_of, thread_count
 from ..support.progress import progress_bar
 
-# %% ../../nbs/10_data/01_shards.ipynb #acee38ec
+# %% ../../nbs/10_data/01_shards.ipynb #2573cb9e
 SHARD_TOKENS = 100_000_000
 _LLMC_BATCH = 4 * 1024
 
@@ -103,17 +104,30 @@ class _Work:
     threads: int | None
     advance: Callable[[int], object]
 
-    def left(self, state: Progress, executor: Executor | None = None, pool: Pool | None = None) -> Iterator[Encoded]:
+    def left(
+        self, state: Progress, executor: Executor | None = None, pool: Pool | None = None
+    ) -> Generator[Encoded, None, None]:
         """The ids that are not written yet."""
         left: Iterator[Part] = parts(self.corpus, state.part_bytes)
         for part in islice(left, state.parts_done):
             self.advance(total_size(part) or 0)
-        if executor is None:
-            return remaining(self.encoder.stream_parts(left, pool or self.threads, self.advance), state, self.folder)
-        staged = self.folder / WORK / f"staged-{secrets.token_hex(8)}"
-        layout = layout_of(state.settings)
-        staging = Staging(staged, np.dtype("<u4") if layout.masks else layout.dtype, self.threads or 1)
-        return remaining(on_workers(self.encoder, left, executor, staging, self.advance), state, self.folder)
+        if executor is not None:
+            runs = self._staged(left, state, executor, self.threads or 1)
+        elif pool and (at_once := files_at_once(self.corpus, pool.size)):
+            runs = self._by_whole_files(left, state, at_once, pool.size // at_once)
+        else:
+            runs = self.encoder.stream_parts(left, pool or self.threads, self.advance)
+        with closing(cast(Generator[Encoded, None, None], runs)):
+            yield from remaining(runs, state, self.folder)
+
+    def _staged(self, left: Iterator[Part], state: Progress, executor: Executor, threads: int) -> Iterator[Encoded]:
+        layout, folder = layout_of(state.settings), self.folder / WORK / f"staged-{secrets.token_hex(8)}"
+        staging = Staging(folder, np.dtype("<u4") if layout.masks else layout.dtype, threads)
+        return on_workers(self.encoder, left, executor, staging, self.advance)
+
+    def _by_whole_files(self, left: Iterator[Part], state: Progress, at_once: int, threads: int) -> Iterator[Encoded]:
+        with pool_of(at_once) as readers:  # apart from the writer's pool, whose tasks would wait behind whole files
+            yield from self._staged(left, state, readers.executor, threads)
 
 
 def _report(manifest: Manifest) -> None:
@@ -164,7 +178,7 @@ def _write(checkpoints: Checkpoints, writer: Writer, runs: Iterator[Encoded]) ->
         raise ValueError("the corpus is empty: give some text to encode")
     return checkpoints.finish(writer)
 
-# %% ../../nbs/10_data/01_shards.ipynb #dd4fde2f
+# %% ../../nbs/10_data/01_shards.ipynb #16f9d9a1
 def write_shards(
     tok: Any,
     corpus: CorpusLike,
@@ -237,6 +251,9 @@ def write_shards(
             ):
                 state = checkpoints.state
                 writer = Writer(drafts, layout, settings["validation_fraction"], state.drafts, validation_by, pool)
-                manifest = _write(checkpoints, writer, work.left(state, executor, pool))
+                with closing(
+                    work.left(state, executor, pool)
+                ) as runs:  # so that its threads end before the lock is freed
+                    manifest = _write(checkpoints, writer, runs)
     _report(manifest)
     return manifest

@@ -20,7 +20,8 @@ from ..tokenizer import Tokenizer
 
 # %% ../../nbs/05_checking/03_compiled.ipynb #ec709d98
 def export_for_check(tok: Tokenizer, format: str, scratch: Path, exported: Path | None) -> Path:
-    """The export to check: the user's own, or else a fresh one."""
+    """The export to check: the user's own, or else a fresh one. This makes the folder `scratch`."""
+    scratch.mkdir(parents=True, exist_ok=True)
     if exported is not None:
         return exported.expanduser().resolve(strict=True)
     try:
@@ -60,12 +61,9 @@ class CompiledTokenizer:
     takes_any_bytes = True
 
     def __init__(self, tok: Tokenizer, scratch: Path, exported: Path | None = None) -> None:
-        scratch.mkdir(parents=True, exist_ok=True)
         folder = export_for_check(tok, "c", scratch, exported)  # an absolute path, so never taken for an option
-        self._program, self._vocabulary = (
-            scratch.resolve() / ("tokenize" + ".exe" * (os.name == "nt")),
-            folder / "tokenizer.bpe",
-        )
+        self._program = scratch.resolve() / ("tokenize" + ".exe" * (os.name == "nt"))
+        self._vocabulary = folder / "tokenizer.bpe"
         self._roles = ["--bos"] * (tok.bos_id is not None) + ["--eos"] * (tok.eos_id is not None)
         sources = folder / "bpe.c", folder / "main.c"
         run([*find_compiler(), "-std=c11", "-O2", *sources, "-o", self._program], "compiling")
@@ -75,17 +73,18 @@ class CompiledTokenizer:
     def _run(self, command: str, options: Sequence[str], stdin: bytes) -> bytes:
         return run([self._program, command, self._vocabulary, "--framed", *options], "the C tokenizer", stdin)
 
+    def _encode(self, texts: Sequence[bytes], *options: str) -> list[list[int]]:
+        frames = b"".join(b"%d\n%b" % (len(text), text) for text in texts)
+        output = self._run("encode", ["--drop-missing", *options], frames)
+        return [list(map(int, line.split())) for line in output.splitlines()]
+
     def encode(self, texts: Sequence[bytes], special: bool) -> list[list[int]]:
         """The ids of each text."""
-        options = ["--drop-missing", "--allow-special"] if special else ["--drop-missing"]
-        output = self._run("encode", options, b"".join(b"%d\n%b" % (len(text), text) for text in texts))
-        return [list(map(int, line.split())) for line in output.splitlines()]
+        return self._encode(texts, "--allow-special") if special else self._encode(texts)
 
     def as_used(self, text: bytes) -> list[int]:
         """The ids of a text, with the BOS and EOS that the tokenizer has."""
-        return list(
-            map(int, self._run("encode", ["--drop-missing", *self._roles], b"%d\n%b" % (len(text), text)).split())
-        )
+        return self._encode([text], *self._roles)[0]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         """The bytes of each row of ids."""

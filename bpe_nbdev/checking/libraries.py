@@ -62,15 +62,15 @@ class HuggingFace:
             rows = self._tokenizer.encode_batch([text.decode() for text in texts], add_special_tokens=False, **options)
         return [list(row.ids) for row in rows]
 
+    @_failures_of("tokenizers")
     def as_used(self, text: bytes) -> list[int]:
         """The ids of a text, with what the post-processor adds."""
-        with _failures_of("tokenizers"):
-            return list(self._tokenizer.encode_batch([text.decode()])[0].ids)
+        return list(self._tokenizer.encode_batch([text.decode()])[0].ids)
 
+    @_failures_of("tokenizers")
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         """The text of each row of ids."""
-        with _failures_of("tokenizers"):
-            return [self._tokenizer.decode(row, skip_special_tokens=False).encode() for row in rows]
+        return [self._tokenizer.decode(row, skip_special_tokens=False).encode() for row in rows]
 
 # %% ../../nbs/05_checking/04_libraries.ipynb #08206582
 @contextmanager
@@ -80,8 +80,10 @@ def _without_cache() -> Iterator[None]:
     try:
         yield
     finally:
-        del os.environ[setting]
-        os.environ.update({} if before is None else {setting: before})
+        if before is None:
+            del os.environ[setting]
+        else:
+            os.environ[setting] = before
 
 
 class Tiktoken:
@@ -97,21 +99,21 @@ class Tiktoken:
                 "check", pat_str=pattern_of(tok.model), mergeable_ranks=ranks, special_tokens=tok.special_tokens
             )
 
+    @_failures_of("tiktoken")
     def encode(self, texts: Sequence[bytes], special: bool) -> list[list[int]]:
         """The ids of each text."""
         allowed = "all" if special else set[str]()
-        with _failures_of("tiktoken"):
-            return [self._encoding.encode(t.decode(), allowed_special=allowed, disallowed_special=()) for t in texts]
+        return [self._encoding.encode(t.decode(), allowed_special=allowed, disallowed_special=()) for t in texts]
 
+    @_failures_of("tiktoken")
     def as_used(self, text: bytes) -> list[int]:
         """The ids of a text. The library knows no BOS or EOS."""
-        with _failures_of("tiktoken"):
-            return list(self._encoding.encode(text.decode()))
+        return list(self._encoding.encode(text.decode()))
 
+    @_failures_of("tiktoken")
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         """The text of each row of ids."""
-        with _failures_of("tiktoken"):
-            return [self._encoding.decode(row).encode() for row in rows]
+        return [self._encoding.decode(row).encode() for row in rows]
 
 # %% ../../nbs/05_checking/04_libraries.ipynb #f83f5884
 class SentencePiece:
@@ -125,17 +127,17 @@ class SentencePiece:
         with _failures_of("sentencepiece"):
             self._processor = library.SentencePieceProcessor(model_proto=path.read_bytes())
 
+    @_failures_of("sentencepiece")
     def encode(self, texts: Sequence[bytes], special: bool) -> list[list[int]] | None:
         """The ids of each text."""
-        with _failures_of("sentencepiece"):
-            return None if special else self._processor.encode([text.decode() for text in texts])
+        return None if special else self._processor.encode([text.decode() for text in texts])
 
+    @_failures_of("sentencepiece")
     def as_used(self, text: bytes) -> list[int]:
         """The ids of a text, with the BOS and EOS that the tokenizer has."""
-        with _failures_of("sentencepiece"):
-            return list(self._processor.encode(text.decode(), **self._roles))
+        return list(self._processor.encode(text.decode(), **self._roles))
 
+    @_failures_of("sentencepiece")
     def decode(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         """The text of each row of ids."""
-        with _failures_of("sentencepiece"):
-            return [self._processor.decode(row).encode() for row in rows]
+        return [self._processor.decode(row).encode() for row in rows]

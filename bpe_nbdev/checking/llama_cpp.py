@@ -43,7 +43,6 @@ class LlamaCpp:
         name = os.environ.get("LLAMA_TOKENIZE") or "llama-tokenize"
         if (program := shutil.which(name)) is None:
             raise NotChecked(f"{name} was not found: install llama.cpp, and put it on the PATH or in LLAMA_TOKENIZE")
-        scratch.mkdir(parents=True, exist_ok=True)
         self._program, self._scratch = program, scratch.resolve()
         self._export = export_for_check(tok, "gguf", scratch, exported)
         self._separator = f"\U0010fffd{secrets.token_hex(8)}\U0010fffc"  # in no text, and overlapping no token

@@ -6,8 +6,9 @@
 __all__ = ['Program', 'NotChecked', 'Difference', 'EngineResult', 'Report', 'compare_ids', 'compare_bytes']
 
 # %% ../../nbs/05_checking/02_report.ipynb #92de2345
+import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ..support.display import quoted
@@ -96,37 +97,28 @@ class Report:
         return "\n".join(lines + [f"{name}: {result}" for name, result in self.engines.items()])
 
 # %% ../../nbs/05_checking/02_report.ipynb #071e3faf
-def _parting(expected: Sequence[int], found: Sequence[int]) -> int:
-    unequal = (index for index, (a, b) in enumerate(zip(expected, found, strict=False)) if a != b)
-    return next(unequal, min(len(expected), len(found)))
-
-
-def _context(text: bytes, offset: int) -> str:
-    return f"{quoted(text[max(offset - 30, 0) : offset])} >>> {quoted(text[offset : offset + 30])}"
-
-
 def compare_ids(
-    source: str, expected: Mapping[int, list[int]], found: Sequence[list[int]], vocab: Sequence[bytes], special: bool
+    source: str,
+    expected: Mapping[int, Sequence[int]],
+    found: Sequence[Sequence[int]],
+    vocab: Sequence[bytes],
+    special: bool,
 ) -> Difference | None:
     """Find the first difference between the oracle's ids, by text number, and another's."""
     for (number, right), other in zip(expected.items(), found, strict=True):
         if right != other:
-            at = _parting(right, other)
-            offset = sum(len(vocab[token_id]) for token_id in right[:at])
-            context = _context(b"".join(vocab[token_id] for token_id in right), offset)
-            return Difference(
-                source, "ids", number, at, offset, context, right[at : at + 5], other[at : at + 5], special
-            )
+            agreeing = [*map(operator.eq, right, other), False]
+            at, tokens = agreeing.index(False), [vocab[token_id] for token_id in right]
+            before, after = b"".join(tokens[:at]), b"".join(tokens[at:])
+            context = f"{quoted(before[-30:])} >>> {quoted(after[:30])}"
+            wanted, got = list(right[at : at + 5]), list(other[at : at + 5])
+            return Difference(source, "ids", number, at, len(before), context, wanted, got, special)
     return None
 
 
 def compare_bytes(
     source: str, expected: Mapping[int, bytes], found: Sequence[bytes], special: bool
 ) -> Difference | None:
-    """The same, for decoded bytes."""
-    for (number, right), other in zip(expected.items(), found, strict=True):
-        if right != other:
-            at = _parting(right, other)
-            wanted, got = list(right[at : at + 5]), list(other[at : at + 5])
-            return Difference(source, "bytes", number, at, at, _context(right, at), wanted, got, special)
-    return None
+    """The same, for decoded bytes, which are the ids of a vocabulary with no merges."""
+    difference = compare_ids(source, expected, found, [bytes([byte]) for byte in range(256)], special)
+    return difference and replace(difference, kind="bytes")

@@ -21,13 +21,12 @@ from ..support.display import printable
 
 # %% ../../nbs/15_cli/01_cli.ipynb #b243915e
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect:
-    app.command()(_command)
-for _command in vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show:
-    app.command()(_command)
-for _command in editing.edit, editing.audit, editing.lookup, editing.same:
-    app.command()(_command)
-for _command in data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, shards.peek, shards.mix:
+for _command in (
+    commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect,
+    vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show,
+    editing.edit, editing.audit, editing.lookup, editing.same,
+    data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, shards.peek, shards.mix,
+):  # fmt: skip
     app.command()(_command)
 
 
@@ -75,9 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        return 141
     except OSError as error:
-        if isinstance(error, BrokenPipeError):
-            return 141
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
     except MemoryError:
         _say("error", "out of memory: in training, use a split, or a sample of the corpus (train --sample-bytes)")

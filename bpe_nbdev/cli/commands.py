@@ -43,11 +43,12 @@ from bpe_nbdev.cli.options import (
     passes_on,
     print_report,
     reads_corpus,
+    save_tokenizer,
     split_of,
 )
 from ..corpus import Corpus
 from ..corpus.plain import Bundle, bundled, whole_documents
-from ..engine import FIRST_CONTINUES, SKIP_SPECIAL, encoding
+from ..engine import FIRST_CONTINUES, SKIP_SPECIAL
 from ..engine.batch import Batch
 from ..engine.encoding import BpeEncoder, choose
 from ..engine.jobs import JOB_BYTES
@@ -94,8 +95,7 @@ def train(
             corpus, vocab_size, split=steps, normalize=normalize, special_tokens=special or (),
             special_first=special_first, superword_after=superword_after, executor=executor, **options,
         )  # fmt: skip
-    tok.save(output)
-    print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)
+    save_tokenizer(tok, output)
 
 
 def export(
@@ -115,7 +115,7 @@ def export(
     )
     tok.export(output, format, overwrite=overwrite, embed=embed)
     left_out = {"pattern": pattern_of(tok.model), "special_tokens": tok.special_tokens} if format == "tiktoken" else {}
-    print_report({"exported": output, **left_out}, as_json=False)
+    print_report({"exported": output, **left_out})
 
 # %% ../../nbs/15_cli/03_commands.ipynb #5d68e4d1
 _Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]
@@ -163,13 +163,14 @@ def encode(
     choices = choose(
         tok.model, allowed_special="all" if allow_special else (), bos=bos, eos=eos, drop_missing=drop_missing
     )
+    encoder = BpeEncoder(tok._engine, choices)
 
     if field is not None:
         records = corpus_of(
             [file], field=field, file_format=file_format or ("jsonl" if file == "-" else None), **reading
         )
         for texts, _ in bundled(whole_documents(records.bundles()), JOB_BYTES):
-            rows = Batch(*encoding.gather(BpeEncoder(tok._engine, choices).stream([Bundle(texts, True)], threads)))
+            rows = Batch(*encoder.encode_all(texts, threads))
             sys.stdout.writelines(" ".join(map(str, row)) + "\n" for row in rows.tolist())
         return
     _refuse_record_flags({"file_format": file_format} | reading)
@@ -179,7 +180,7 @@ def encode(
         yield Bundle([b""], True)
 
     spellings, gap = [b"%d" % token_id for token_id in range(tok.vocab_size)], b""
-    for ids, *_ in BpeEncoder(tok._engine, choices).stream(one_document(), threads):
+    for ids, *_ in encoder.stream(one_document(), threads):
         if len(ids):
             sys.stdout.buffer.write(gap + b" ".join([spellings[token_id] for token_id in ids.tolist()]))
             gap = b" "

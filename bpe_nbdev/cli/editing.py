@@ -24,8 +24,8 @@ from bpe_nbdev.cli.options import (
     TokenizerOutput,
     check_tokenizer_output,
     load_tokenizer,
-    print_report,
     reads_corpus,
+    save_tokenizer,
 )
 from ..corpus import Corpus
 from ..evaluation import evaluate
@@ -63,8 +63,7 @@ def edit(
     )
     if chat_template is not None:
         tok = tok.with_chat_template(chat_template if chat_template == "chatml" else _template_in(chat_template))
-    tok.save(output)
-    print_report({"saved": output, "ids": tok.vocab_size}, as_json=False)
+    save_tokenizer(tok, output)
 
 
 @reads_corpus

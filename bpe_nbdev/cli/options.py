@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
            'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'split_of',
-           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'merging', 'counting', 'passes_on', 'corpus_of',
-           'corpus_flags', 'reads_corpus']
+           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging', 'counting',
+           'passes_on', 'corpus_of', 'corpus_flags', 'reads_corpus']
 
 # %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
@@ -78,13 +78,19 @@ def check_tokenizer_output(path: Path) -> None:
                 )
 
 
-def print_report(report: Mapping[str, Any], as_json: bool) -> None:
+def print_report(report: Mapping[str, Any], as_json: bool = False) -> None:
     """Print facts, one to a line or as JSON."""
     if as_json:
         print(json.dumps(report, indent=2))
         return
     for name, value in report.items():
         print(f"{name.replace('_', ' '):{max(map(len, report))}}  {printable(str(value))}")
+
+
+def save_tokenizer(tok: Tokenizer, output: Path, as_json: bool = False, **for_scripts: object) -> None:
+    """Save a command's result, and say so. Only JSON has the facts `for_scripts`."""
+    tok.save(output)
+    print_report({"saved": str(output), "ids": tok.vocab_size} | (for_scripts if as_json else {}), as_json)
 
 # %% ../../nbs/15_cli/02_options.ipynb #81b5e609
 Command: TypeAlias = Callable[..., None]
@@ -169,13 +175,12 @@ def reads_corpus(command: Command) -> Command:
     @wraps(command)
     def with_corpus(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in corpus_parameters}
+        names = given.pop("paths")
         if "corpora" in declared:
-            names = given.pop("paths")
             command(corpora={name: corpus_of([name], **given) for name in names}, **arguments)
         elif arguments.get("weights"):
-            names = given.pop("paths")
             command(corpus=[corpus_of([name], **given) for name in names], **arguments)
         else:
-            command(corpus=corpus_of(**given), **arguments)
+            command(corpus=corpus_of(names, **given), **arguments)
 
     return _taking(own + flags, with_corpus)

@@ -34,7 +34,7 @@ def peek(
     layout = layout_of(manifest)
     ids = np.fromfile(folder / shard["file"], layout.dtype, count, offset=layout.file_size(start)).tolist()
     facts = {name: manifest[name] for name in ("layout", "dtype", "documents", "tokens")}
-    print_report(facts | {"shards": len(manifest["shards"]), shard["file"].replace("_", " "): ids}, as_json=False)
+    print_report(facts | {"shards": len(manifest["shards"]), shard["file"].replace("_", " "): ids})
     if tokenizer is not None:
         tok = load_tokenizer(tokenizer)
         if manifest.get("ids_fingerprint", manifest["tokenizer_fingerprint"]) not in (

@@ -9,7 +9,6 @@ __all__ = ['extend', 'prune', 'truncate', 'compare', 'show']
 import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -31,18 +30,13 @@ from bpe_nbdev.cli.options import (
     passes_on,
     print_report,
     reads_corpus,
+    save_tokenizer,
 )
 from ..corpus import Corpus
 from ..research.showing import Picture
-from ..tokenizer import Tokenizer
 
 # %% ../../nbs/15_cli/07_vocabularies.ipynb #9e73d875
 _Size = Annotated[int, Option(help="How many ids the result has, in all.")]
-
-
-def _save(tok: Tokenizer, output: Path, as_json: bool, **for_scripts: object) -> None:
-    tok.save(output)
-    print_report({"saved": str(output), "ids": tok.vocab_size} | (for_scripts if as_json else {}), as_json)
 
 
 @reads_corpus
@@ -63,7 +57,7 @@ def extend(
     check_tokenizer_output(output)
     old = load_tokenizer(tokenizer)
     new = old.extend(corpus, vocab_size, special_tokens=special or (), scripts=script or None, **options)
-    _save(new, output, as_json, spellings=new.new_token_spellings(old) if as_json else None)
+    save_tokenizer(new, output, as_json, spellings=new.new_token_spellings(old) if as_json else None)
 
 
 @reads_corpus
@@ -80,14 +74,14 @@ def prune(
     """Remove the tokens that a corpus uses least. Ids change: --json lists them."""
     check_tokenizer_output(output)
     new, new_ids = load_tokenizer(tokenizer).prune(corpus, vocab_size, keep=keep or (), **options)
-    _save(new, output, as_json, new_ids=new_ids)
+    save_tokenizer(new, output, as_json, new_ids=new_ids)
 
 
 def truncate(tokenizer: TokenizerArgument, vocab_size: _Size, output: TokenizerOutput, as_json: AsJson = False) -> None:
     """Remove the tokens that were learned last. Ids change: --json lists them."""
     check_tokenizer_output(output)
     new, new_ids = load_tokenizer(tokenizer).truncate(vocab_size)
-    _save(new, output, as_json, new_ids=new_ids)
+    save_tokenizer(new, output, as_json, new_ids=new_ids)
 
 # %% ../../nbs/15_cli/07_vocabularies.ipynb #252ca2b9
 @reads_corpus

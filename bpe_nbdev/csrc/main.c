@@ -38,36 +38,31 @@ static void *resized(void *block, size_t count, size_t item_size) {
 }
 
 // %% nbs/04_formats/03_main.ipynb cell 12 fence 0
-static char *read_all(FILE *input, size_t *length) {
+static char *read_input(size_t *length) {
     char *data = NULL;
     *length = 0;
-    for (size_t capacity = 1 << 16; !feof(input); capacity *= 2) {
+    for (size_t capacity = 1 << 16; !feof(stdin); capacity *= 2) {
         data = resized(data, capacity, 1);
-        *length += fread(data + *length, 1, capacity - *length, input);
-        if (ferror(input)) die(strerror(errno));
+        *length += fread(data + *length, 1, capacity - *length, stdin);
+        if (ferror(stdin)) die(strerror(errno));
     }
     return data;
 }
 
 // %% nbs/04_formats/03_main.ipynb cell 13 fence 0
 static void print_ids(const uint32_t *ids, size_t count) {
-    char line[4096], *next = line; /* printf would take several times longer than the encoding */
-    for (size_t i = 0; i < count; i++) {
-        char digits[10], *first = digits + 10;
-        uint32_t id = ids[i];
+    char *line = resized(NULL, count, 11), *end = line + 11 * count, *first = end; /* 10 digits, a space */
+    *end = '\n';
+    while (count--) {
+        uint32_t id = ids[count];
         do {
             *--first = (char)('0' + id % 10);
             id /= 10;
         } while (id);
-        if (i) *next++ = ' ';
-        while (first < digits + 10) *next++ = *first++;
-        if (next - line > 4000) { /* the next id might not fit */
-            fwrite(line, 1, (size_t)(next - line), stdout);
-            next = line;
-        }
+        if (count) *--first = ' ';
     }
-    *next++ = '\n';
-    fwrite(line, 1, (size_t)(next - line), stdout);
+    fwrite(first, 1, (size_t)(end + 1 - first), stdout);
+    free(line);
 }
 
 // %% nbs/04_formats/03_main.ipynb cell 14 fence 0
@@ -85,16 +80,14 @@ static void encode(bpe_encoder *encoder, const char *text, size_t length, unsign
 }
 
 // %% nbs/04_formats/03_main.ipynb cell 15 fence 0
-/* Read the decimal number at *p, which must end at whitespace or the end. */
+/* Read the decimal number at *p, which is before `end`. It must end at whitespace or the end. */
 static size_t read_number(const char **p, const char *end, size_t most, const char *complaint) {
     size_t number = 0;
-    if (*p == end || isspace((unsigned char)**p)) die(complaint);
-    for (; *p < end && !isspace((unsigned char)**p); ++*p) {
-        if (!isdigit((unsigned char)**p)) die(complaint);
+    do {
         size_t digit = (size_t)(**p - '0');
-        if (digit > most || number > (most - digit) / 10) die(complaint);
+        if (digit > 9 || digit > most || number > (most - digit) / 10) die(complaint);
         number = number * 10 + digit;
-    }
+    } while (++*p < end && !isspace((unsigned char)**p));
     return number;
 }
 
@@ -168,7 +161,8 @@ static command read_command(int argc, char **argv) {
     command c = {.encoding = argc > 1 && !strcmp(argv[1], "encode")};
     bool understood = c.encoding || (argc > 1 && !strcmp(argv[1], "decode"));
     for (int i = 2; i < argc; i++) {
-        if (flag_named(argv[i], c.encoding)) c.flags |= flag_named(argv[i], c.encoding);
+        unsigned flag = flag_named(argv[i], c.encoding);
+        if (flag) c.flags |= flag;
         else if (!strcmp(argv[i], "--framed")) c.framed = true;
         else if (!strncmp(argv[i], "--", 2) || c.input_path) understood = false;
         else if (c.tokenizer_path) c.input_path = argv[i];
@@ -197,15 +191,13 @@ int main(int argc, char **argv) {
     }
     check(status);
 
-    FILE *input = c.input_path && strcmp(c.input_path, "-") ? fopen(c.input_path, "rb") : stdin;
-    if (!input) {
+    if (c.input_path && strcmp(c.input_path, "-") && !freopen(c.input_path, "rb", stdin)) {
         perror("error: cannot read the input");
         bpe_free(tokenizer);
         return 1;
     }
     size_t length;
-    char *data = read_all(input, &length);
-    fclose(input);
+    char *data = read_input(&length);
 
     (c.encoding ? encode_all : decode_all)(tokenizer, data, data + length, c.flags, c.framed);
     if (fflush(stdout) || ferror(stdout)) die("cannot write the output");

@@ -7,7 +7,7 @@ __all__ = ['COLUMNS', 'renyi_efficiency', 'Evaluation', 'Comparison', 'evaluate'
 
 # %% ../../nbs/09_evaluation/01_evaluation.ipynb #c5893972
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.protocol import TextTokenizer, as_tokenizer
+from ..core.protocol import as_tokenizer
 from ..core.splitting import as_characters
 from ..corpus import CorpusLike, bundles, total_size
 from ..corpus.plain import bundled, whole_documents
@@ -50,7 +50,8 @@ COLUMNS = {  # a field's heading and format
 }
 
 
-def _tabulate(rows: Iterable[Mapping[str, Any]], labels: Sequence[str], fields: Sequence[str]) -> Table:
+def _tabulate(rows: Iterable[Mapping[str, Any]], labels: Sequence[str], with_cost: bool) -> Table:
+    fields = [field for field in COLUMNS if with_cost or field != "relative_cost"]
     lines = [[*labels, *(COLUMNS[field][0] for field in fields)]]
     for row in rows:
         figures = ["-" if row[field] is None else format(row[field], COLUMNS[field][1]) for field in fields]
@@ -82,7 +83,7 @@ class Evaluation(Tabular):
         return vars(self).get("_audit")  # not a field, so that `asdict` gives only numbers
 
     def _table(self) -> Table:
-        return _tabulate([asdict(self)], [], [field for field in COLUMNS if field != "relative_cost"])
+        return _tabulate([asdict(self)], [], with_cost=False)
 
 
 class Comparison(Tabular, dict[str, dict[str, Evaluation]]):
@@ -99,11 +100,7 @@ class Comparison(Tabular, dict[str, dict[str, Evaluation]]):
         ]
 
     def _table(self) -> Table:
-        return _tabulate(
-            self.rows(),
-            ["tokenizer", "corpus"],
-            [field for field in COLUMNS if self.parallel or field != "relative_cost"],
-        )
+        return _tabulate(self.rows(), ["tokenizer", "corpus"], with_cost=self.parallel)
 
 # %% ../../nbs/09_evaluation/01_evaluation.ipynb #72a41e26
 _BATCH_BYTES = 8 << 20
@@ -117,11 +114,6 @@ def _word_count(text: str) -> int:
     return sum(len(text[cut : cut + _SLICE].split()) for cut in cuts) - cut_words
 
 
-def _batches(corpus: CorpusLike, progress: bool | None) -> Iterator[Sequence[bytes]]:
-    with progress_bar("Evaluating", total_size(corpus), "B", progress) as advance:
-        yield from (batch.texts for batch in bundled(whole_documents(bundles(corpus, advance=advance)), _BATCH_BYTES))
-
-
 def _as_text(document: bytes) -> str:
     try:
         return document.decode()
@@ -130,13 +122,6 @@ def _as_text(document: bytes) -> str:
             f"the document that starts {quoted(document[:30])} is not UTF-8 at byte {error.start}, and only a BPE "
             "tokenizer takes raw bytes: read the corpus as text"
         ) from None
-
-
-def _odd_tokens(tokenizer: TextTokenizer) -> tuple[int | None, int | None]:
-    """How many tokens are unreachable, and how many are not whole characters."""
-    if not isinstance(tokenizer, Tokenizer):
-        return None, None
-    return len(unreachable_ids(tokenizer.model)), len(partial_ids(tokenizer.model))
 
 
 def _check_named(things: object, kind: str) -> None:
@@ -169,7 +154,10 @@ class _Meter:
 
     def __init__(self, tokenizer: Any, threads: int | None, drop_missing: bool) -> None:
         self.tokenizer, self.threads, self.drop_missing = _measurable(tokenizer), threads, drop_missing
-        self.odd_tokens = _odd_tokens(self.tokenizer)
+        self.unreachable = self.partial = None
+        if isinstance(self.tokenizer, Tokenizer):
+            self.unreachable = len(unreachable_ids(self.tokenizer.model))
+            self.partial = len(partial_ids(self.tokenizer.model))
         self.uses = np.zeros(self.tokenizer.vocab_size, np.int64)
 
     def add(self, batch: Sequence[bytes]) -> None:
@@ -186,7 +174,8 @@ class _Meter:
         return Evaluation(
             len(uses), tokens, size, characters, words,
             size / tokens, characters / tokens, tokens / words if words else None,
-            renyi_efficiency(uses, len(uses)), int(np.count_nonzero(uses)) / len(uses), *self.odd_tokens,
+            renyi_efficiency(uses, len(uses)), int(np.count_nonzero(uses)) / len(uses),
+            self.unreachable, self.partial,
         )  # fmt: skip
 
 
@@ -194,12 +183,13 @@ def _measure(meters: Sequence[_Meter], corpus: CorpusLike, name: str, progress: 
     size = characters = words = 0
     for meter in meters:
         meter.uses[:] = 0
-    for batch in _batches(corpus, progress):
-        for data in batch:
-            text = as_characters(data)
-            size, characters, words = size + len(data), characters + len(text), words + _word_count(text)
-        for meter in meters:
-            meter.add(batch)
+    with progress_bar("Evaluating", total_size(corpus), "B", progress) as advance:
+        for batch, _ in bundled(whole_documents(bundles(corpus, advance=advance)), _BATCH_BYTES):
+            for data in batch:
+                text = as_characters(data)
+                size, characters, words = size + len(data), characters + len(text), words + _word_count(text)
+            for meter in meters:
+                meter.add(batch)
     return [meter.finish(name, size, characters, words) for meter in meters]
 
 # %% ../../nbs/09_evaluation/01_evaluation.ipynb #9e457444

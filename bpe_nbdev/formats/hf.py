@@ -124,15 +124,16 @@ def _from_pair(vocab: dict[str, Any], merges_path: Path) -> Model:
         raise unsupported("BPE with the end-of-word suffix </w>")
     config = json_object(folder / "tokenizer_config.json", optional=True)
     family = hf_config.family(folder, config)
+    prefix_space = bool(config.get("add_prefix_space"))
     merges = [line.strip(" \t") for line in text_lines(merges_path) if line.strip(" \t") and line[:8] != "#version"]
     file: dict[str, Any] = {
         "model": {"vocab": vocab, "merges": merges},
-        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": bool(config.get("add_prefix_space"))},
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": prefix_space},
         "added_tokens": [{"content": t, "id": vocab[t], "special": True} for t in ["<|endoftext|>"] if t in vocab],
     }
     if family in ("roberta", "bart"):
         file["post_processor"] = {"type": "RobertaProcessing", "sep": ["</s>", 2], "cls": ["<s>", 0]}
-        file["post_processor"] |= {"trim_offsets": True, "add_prefix_space": bool(config.get("add_prefix_space"))}
+        file["post_processor"] |= {"trim_offsets": True, "add_prefix_space": prefix_space}
         file["added_tokens"] = [{"content": "<mask>", "id": vocab["<mask>"], "special": True, "lstrip": True}]
     else:  # with no post-processor to say so, the configuration says what is added
         named = {name: entry["content"] for name, entry in hf_config.named_tokens(hf_config.read_config(folder, vocab))}

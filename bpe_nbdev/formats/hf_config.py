@@ -214,4 +214,6 @@ def write_config(model: Model, added_tokens: list[dict[str, Any]]) -> dict[str, 
             config[f"{role}_token"] = entries[token_id]["content"]
     if chat := metadata.get("chat_template"):
         config["chat_template"] = chat if isinstance(chat, str) else [{"name": n, "template": chat[n]} for n in chat]
-    return dict(config | ({"model_max_length": metadata["max_length"]} if "max_length" in metadata else {}))
+    if "max_length" in metadata:
+        config["model_max_length"] = metadata["max_length"]
+    return dict(config)

@@ -20,8 +20,14 @@ from ..support.progress import is_watched
 # %% ../../nbs/04_formats/22_hub.ipynb #6ba40adc
 _FILES = [
     *VOCABULARY_FILES,
-    *("merges.txt", "vocab.bpe", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("config.json", "chat_template.jinja", "additional_chat_templates/*.jinja"),
+    "merges.txt",
+    "vocab.bpe",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
 ]
 
 

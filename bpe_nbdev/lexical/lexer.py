@@ -104,10 +104,7 @@ class Lexer:
     def _equation(self, text: str) -> list[str]:
         tokens: list[str] = []
         for run, token in self._run_or_token.findall(text):
-            if run:
-                tokens += self._before_number(run)
-            else:
-                tokens.append(token)
+            tokens += self._before_number(run) if run else [token]
         return tokens
 
     def _before_number(self, run: str) -> list[str]:

@@ -8,6 +8,7 @@ __all__ = ['tokenize_plainly', 'tokenize']
 # %% ../../nbs/12_lexical/01_words.ipynb #8cf7865f
 import re
 import unicodedata
+from collections import defaultdict
 from functools import cache
 from itertools import chain
 
@@ -15,20 +16,21 @@ from .tables import checked_text
 
 # %% ../../nbs/12_lexical/01_words.ipynb #728b83bf
 _MARK, _ALONE, _LETTER, _GAP = "mark", "alone", "letter", "gap"
+_STANDS_ALONE = re.compile(
+    "[\u3040-\u30ff"  # kana
+    "\u3400-\u4dbf"  # CJK extension A
+    "\u4e00-\u9fff"  # CJK
+    "\uac00-\ud7af"  # Hangul syllables
+    "\uf900-\ufaff"  # CJK compatibility
+    "\U00020000-\U000323af]"  # the later CJK extensions
+)
 
 
 def _kind(character: str) -> str:
     """Which of the four rules applies."""
     if unicodedata.category(character)[0] == "M":
         return _MARK
-    if character >= "\u3040" and (
-        character <= "\u30ff"  # kana
-        or "\u3400" <= character <= "\u4dbf"  # CJK extension A
-        or "\u4e00" <= character <= "\u9fff"  # CJK
-        or "\uac00" <= character <= "\ud7af"  # Hangul syllables
-        or "\uf900" <= character <= "\ufaff"  # CJK compatibility
-        or "\U00020000" <= character <= "\U000323af"  # the later CJK extensions
-    ):
+    if _STANDS_ALONE.match(character):
         return _ALONE
     return _LETTER if character.isalnum() or character in "_-" else _GAP
 
@@ -39,20 +41,16 @@ def _normalized(text: str | None) -> str:
 
 def tokenize_plainly(text: str | None) -> list[str]:
     """The rules, one character at a time: the slow twin of `tokenize`."""
-    tokens: list[str] = []
-    token, current = "", _GAP
+    tokens, current = [], _GAP
     for character in _normalized(text):
         kind = _kind(character)
-        if kind == _MARK:
-            if token:
-                token += character
-        elif kind == current == _LETTER:
-            token += character
-        else:
-            if token:
-                tokens.append(token)
-            token, current = "" if kind == _GAP else character, kind
-    return [*tokens, token] if token else tokens
+        extends = kind == _MARK or kind == current == _LETTER
+        if not extends:
+            tokens.append("")
+            current = kind
+        if current != _GAP:
+            tokens[-1] += character
+    return list(filter(None, tokens))
 
 # %% ../../nbs/12_lexical/01_words.ipynb #c13c3330
 def _character_class(codes: list[int]) -> str:
@@ -77,7 +75,7 @@ def _any_number_of(codes: list[int]) -> str:
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     """A token; a mark or a high character; and a token in text that has neither."""
-    codes: dict[str, list[int]] = {_MARK: [], _ALONE: [], _LETTER: [], _GAP: []}
+    codes = defaultdict(list)
     for code in chain(range(0x40000), range(0xE0000, 0xE1000)):  # the rest is unassigned or for private use
         codes[_kind(chr(code))].append(code)
     marks, rest_of_word = _any_number_of(codes[_MARK]), _any_number_of(codes[_LETTER] + codes[_MARK])

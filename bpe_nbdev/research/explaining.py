@@ -106,7 +106,7 @@ def _svg_tree(piece: Piece) -> str:
     for index, (node, (x, y)) in enumerate(zip(piece.nodes, places, strict=True)):
         edges += [f"M{x} {y + _BOX // 2}H{places[part][0]}V{places[part][1]}" for part in node.parts]
         boxes.append(_svg_node(node, x, y, fills.get(index, "#f2f2f2"), index - first_count + 1))
-    width = sum(len(piece.nodes[index].data) for index in piece.steps[0]) * _COLUMN
+    width = sum(len(node.data) for node in piece.nodes if not node.parts) * _COLUMN
     return (
         f'<svg width="{width}" height="{places[0][1] + _BOX + 1}" font-size="13" text-anchor="middle" role="img" '
         f'style="flex:none;max-width:none"><path d="{"".join(edges)}" fill="none" stroke="currentColor" '
@@ -121,17 +121,15 @@ def _text_tree(piece: Piece) -> Iterator[str]:
         node = piece.nodes[index]
         yield f"{branch}{visible(node.data)}  {node.id}"
         if node.parts:
-            waiting += [
-                (node.parts[1], indent + "└─ ", indent + "   "),
-                (node.parts[0], indent + "├─ ", indent + "│  "),
-            ]
+            left, right = node.parts
+            waiting += [(right, indent + "└─ ", indent + "   "), (left, indent + "├─ ", indent + "│  ")]
 
 
 def _captions(piece: Piece) -> list[str]:
     """What happened at each step."""
-    first = [piece.nodes[index].data for index in piece.steps[0]]
+    first = [node.data for node in piece.nodes if not node.parts]
     start = "bytes" if max(map(len, first)) == 1 else "characters" if len(first) > 1 else "taken whole"
-    made = piece.nodes[len(piece.steps[0]) :]
+    made = piece.nodes[len(first) :]
     return [start, *(f"{step}. rank {node.rank}" for step, node in enumerate(made, 1))]
 
 # %% ../../nbs/08_research/07_explaining.ipynb #7d3d6649

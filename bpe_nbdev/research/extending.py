@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import regex
@@ -129,10 +128,8 @@ def extend(
     pieces = count_corpus(corpus, base if cutter is base.model else Engine.of(cutter), counting)
     if runs and not (pieces := _matches_in(pieces, runs)).data:
         raise ValueError("the corpus has no text in those scripts: name others in scripts= (--script)")
-    reserved, size = (
-        len(cutter.token_data) - len(base.model.token_data),
-        vocab_size - cutter.vocab_size + base.model.vocab_size,
-    )
+    reserved = len(cutter.token_data) - len(base.model.token_data)
+    size = vocab_size - cutter.vocab_size + base.model.vocab_size
     if base.model.byte_fallback is not None:
         model, pieces = _with_characters(base.model, pieces, size - base.model.vocab_size, merging.min_frequency)
         base = Engine.of(model)
@@ -162,5 +159,4 @@ def new_token_spellings(model: Model, old: Engine) -> dict[int, list[int]]:
                 f"the old tokenizer has no token for the byte 0x{lacking[0]:02x}, so it cannot spell {quoted(token)}: "
                 "add that token after this call, and start its embedding in another way"
             )
-    ids, ends = old.encode_many(fresh.values(), None, AS_PIECES)
-    return {i: ids[start:end].tolist() for i, (start, end) in zip(fresh, pairwise([0, *ends.tolist()]), strict=True)}
+    return {i: old.encode_many([token], None, AS_PIECES)[0].tolist() for i, token in fresh.items()}

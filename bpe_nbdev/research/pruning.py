@@ -75,7 +75,7 @@ def _uses(engine: Engine, pieces: Pieces) -> list[int]:
         raise ValueError("the corpus is empty, or holds only special tokens: give some text, or use truncate")
     ids, ends = engine.encode_many((piece for piece, _ in pieces.items()), None, AS_PIECES)
     weights = np.repeat(np.frombuffer(pieces.counts, np.uint64).astype(float), np.diff(ends, prepend=0))
-    return [int(uses) for uses in np.bincount(ids, weights, engine.model.vocab_size).tolist()]
+    return list(map(int, np.bincount(ids, weights, engine.model.vocab_size)))
 
 
 def _kept_id(model: Model, token: int | Text) -> int:

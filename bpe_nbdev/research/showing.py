@@ -14,7 +14,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import accumulate
+from itertools import accumulate, cycle
 from typing import NamedTuple
 
 from ..core.model import Model
@@ -77,9 +77,7 @@ def text_row(shown: Sequence[str], color: bool) -> str:
     """A row of tokens' labels, for a terminal."""
     if not color:
         return "|".join(shown)
-    return "".join(
-        f"\x1b[38;5;234;48;5;{_PALETTE[index % len(_PALETTE)][1]}m{label}\x1b[0m" for index, label in enumerate(shown)
-    )
+    return "".join(f"\x1b[38;5;234;48;5;{code}m{label}\x1b[0m" for (_, code), label in zip(cycle(_PALETTE), shown))
 
 
 def counted(count: int, noun: str) -> str:
@@ -103,10 +101,8 @@ class Picture(ABC):
 
     def __repr__(self) -> str:
         terminal = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-        text, encoding = (
-            self.text(color=terminal and not os.environ.get("NO_COLOR")),
-            getattr(sys.stdout, "encoding", None) or "utf-8",
-        )
+        text = self.text(color=terminal and not os.environ.get("NO_COLOR"))
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
 

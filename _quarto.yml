@@ -6,6 +6,8 @@ format:
       dark: [darkly, theme.scss]
     respect-user-color-scheme: true
     css: styles.css
+    include-after-body:
+      text: <script src="/search.js"></script>
     toc: true
     code-copy: true
     code-overflow: scroll

@@ -129,6 +129,7 @@ async function setUp(place, prose) {
     const text = within(utf8(field.text.value), MOST_TEXT, "the text"), ids = engine.encode(text);
     tokens.append(...drawTokens(engine, ids));
     status.textContent = `${text.length} bytes, ${ids.length} tokens. Under each token are its id and its bytes.`;
+    if (tokens.textContent.includes("⋯")) status.append(" A ⋯ is part of a character, which a later token completes.");
   }
   function slide() {
     engine.loadMerges(merges.slice(0, field.merges.valueAsNumber), field.split.value);
@@ -138,6 +139,8 @@ async function setUp(place, prose) {
   function train() {
     merges = engine.learn(within(utf8(field.training.value), MOST_TRAINING, "the text to train on"), field.split.value);
     Object.assign(field.merges, { disabled: false, max: merges.length, value: merges.length });
+    field.split.parentElement.hidden = false;
+    field.file.value = ""; // so that the same file can be opened again
     slide();
   }
   async function open() {
@@ -145,7 +148,7 @@ async function setUp(place, prose) {
     if (!file) return;
     within({ length: file.size }, MOST_FILE, "the file");
     engine.load(new Uint8Array(await file.arrayBuffer()));
-    field.merges.disabled = true;
+    field.merges.disabled = field.split.parentElement.hidden = true; // the file has its own split
     field.count.value = `those of ${file.name}`;
     show();
   }

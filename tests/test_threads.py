@@ -1,24 +1,32 @@
 """What runs on the worker threads gives what plain Python gives on one."""
 
+import bz2
 import gzip
+import io
 import json
+import os
 import random
 import threading
 import warnings
 from collections import Counter
+from concurrent.futures import CancelledError
+from contextlib import nullcontext
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from generators import ADDED, NAMED_SPLITS, later_models, random_text, trained_model, valid_texts
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.pipeline import count_pieces
-from bpe_nbdev.corpus import parts
+from bpe_nbdev.corpus import dividing, parts
 from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data.runs import encoder_for
 from bpe_nbdev.engine import Pieces, encoding
 from bpe_nbdev.engine.counting import CountOptions, tally_corpus
-from bpe_nbdev.engine.reading import files_at_once
+from bpe_nbdev.engine.reading import Reader, files_at_once
+from bpe_nbdev.support import parallel
+from bpe_nbdev.support.parallel import pool_of
 
 TEXTS = valid_texts(5, 300)
 TOK = Tokenizer(trained_model(0, "gpt2"))
@@ -210,3 +218,65 @@ def test_large_compressed_files_get_a_thread_each_and_give_the_same_shards(tmp_p
     with warnings.catch_warnings(action="ignore"):  # the texts spell special tokens
         alone, together = (write_shards(TOK, corpus, tmp_path / f"on-{n}", eos=False, threads=n) for n in (1, threads))
     assert alone == together
+
+
+@pytest.mark.parametrize("name, pack", [("a.txt", bytes), ("a.txt.bz2", bz2.compress)])
+def test_a_worker_stops_reading_when_its_result_is_no_longer_wanted(tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack(b"a" * 4_000_000))
+    begun, read = threading.Event(), []
+
+    def divide(bundles):
+        for bundle in bundles:
+            read.append(len(bundle.texts[0]))
+            begun.set()
+            parallel._worker.cancelled.wait()
+        yield from ()
+
+    reader = Reader(divide=divide, function=len, size=100_000)
+    with pool_of(2) as pool:
+        task = pool.executor.submit(next(reader._tasks([Corpus(tmp_path)])))
+        begun.wait()
+    assert isinstance(task.exception(), CancelledError)
+    assert sum(read) < 1_000_000
+
+
+def test_a_file_with_nowhere_to_cut_is_not_searched_throughout(tmp_path, monkeypatch):
+    class Metered(io.FileIO):
+        def read(self, size):
+            sizes.append(len(data := super().read(size)))
+            return data
+
+    sizes = []
+    (tmp_path / "a.txt").write_bytes(b"a" * 40_000_000)
+    monkeypatch.setattr(dividing, "open_stored", Metered)
+    assert len(Corpus(tmp_path, documents="line").parts(1_000_000)) == 1
+    assert 0 < sum(sizes) < 10_000_000
+
+
+@pytest.mark.parametrize("size", [10_000, 5000])
+def test_a_file_may_grow_while_it_is_counted_but_not_shrink(tmp_path, small_jobs, monkeypatch, size):
+    (path := tmp_path / "a.txt").write_bytes(b"word\n" * 1500)
+    monkeypatch.setattr(
+        "bpe_nbdev.corpus.read_source",
+        lambda *given: path.write_bytes(b"word\n" * (size // 5)) and read_source(*given),
+    )
+    with nullcontext() if size > 7500 else pytest.raises(ValueError, match="a.txt has changed"):
+        counts = PieceCounts.from_corpus(Corpus(path, documents="line"), "gpt2", threads=1)
+        assert list(counts.items()) == [(b"word", 1500)]
+
+
+def test_the_lines_before_a_wrong_gzip_checksum_are_kept(tmp_path):
+    packed = gzip.compress(b"one line\n" * 40_000)
+    (tmp_path / "a.txt.gz").write_bytes(packed[:-8] + b"\0\0\0\0" + packed[-4:])
+    with pytest.raises(ValueError, match="at offset 360000 of its contents"):
+        list(Corpus(tmp_path, documents="line"))
+    with pytest.warns(UserWarning, match="damaged files: 1"):
+        assert list(Corpus(tmp_path, documents="line", errors="skip")) == ["one line"] * 40_000
+
+
+def test_a_parquet_file_that_was_replaced_with_its_size_and_time_kept_is_read_afresh(tmp_path):
+    path = tmp_path / "a.parquet"
+    for names in ["text", "more"], ["more", "text"]:
+        pyarrow.parquet.write_table(pyarrow.table({name: [name] for name in names}), path)
+        os.utime(path, ns=(0, 0))
+        assert list(Corpus(path)) == ["text"]

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['PART_BYTES', 'CorpusLike', 'Part', 'Corpus', 'end_pass', 'documents', 'bundles', 'blocks', 'undivided_parts', 'parts',
-           'document_parts', 'compressed_sizes', 'without', 'as_conversations', 'find_document', 'likely_text_size',
-           'total_size', 'Bundle', 'report_skipped']
+           'small_parts', 'document_parts', 'compressed_sizes', 'without', 'as_conversations', 'find_document',
+           'likely_text_size', 'total_size', 'Bundle', 'report_skipped']
 
 # %% ../../nbs/13_corpus/01_corpus.ipynb #b8be3acf
 import os
@@ -74,6 +74,8 @@ class Corpus:
 
     `paths` may be zip and tar archives, and URLs such as `s3://bucket/folder`.
     """
+
+    _may_grow = False  # whether a part accepts a file that has been added to
 
     def __init__(
         self,
@@ -184,8 +186,10 @@ class Corpus:
 
     def _unsampled(self, reading: Reading) -> Iterator[Bundle]:
         for source in self._sources:
-            if self._is_part and source.path and source.size and status_of(source.path)[0] != source.size:
-                raise changed(source)
+            if self._is_part and source.path and source.size:
+                growth = status_of(source.path)[0] - source.size
+                if growth < 0 or (growth and not self._may_grow):
+                    raise changed(source)
             with _saying_whose_options():
                 yield from read_source(source, reading)
 
@@ -324,6 +328,13 @@ def parts(corpus: CorpusLike, part_bytes: int | None = None) -> Iterator[Part]:
     size = part_bytes or PART_BYTES
     for part in undivided_parts(corpus, size):
         yield from part.parts(size) if isinstance(part, Corpus) else [part]
+
+
+def small_parts(corpus: Corpus, size: int) -> Iterator[Corpus]:
+    """Parts for one pass in this process, made a few at a time. Their files may grow, if the corpus's own may."""
+    for large in corpus.parts(64 * size):
+        large._may_grow = not corpus._is_part
+        yield from large.parts(size)
 
 
 def document_parts(part: Corpus, size: int, find_cut: Callable[[bytes], int]) -> list[Corpus]:

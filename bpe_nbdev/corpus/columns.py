@@ -6,6 +6,7 @@
 __all__ = ['parquet_faults', 'Group', 'opened_parquet', 'column_for', 'group_records', 'parquet_records', 'arrow_records']
 
 # %% ../../nbs/13_corpus/12_columns.ipynb #8c995f45
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from .decoding import check_no_pointer
 from .finding import Source, seekable
 from .options import BLOCK_BYTES, Options, Reading, Unreadable
 from .records import Record, Texts, field_position
-from .remote import status_of
+from .remote import is_url, status_of
 from ..support.errors import import_extra
 
 # %% ../../nbs/13_corpus/12_columns.ipynb #2ce4a941
@@ -60,7 +61,9 @@ def _footer(source: Source, _status: object) -> tuple[Any, list[Group]]:
 @contextmanager
 def opened_parquet(source: Source) -> Iterator[tuple[Any, list[Group]]]:
     with seekable(source) as file, parquet_faults(source.name):
-        metadata, groups = _footer(replace(source, span=None, share=None), status_of(cast(str, source.path)))
+        path = cast(str, source.path)
+        status = status_of(path), is_url(path) or os.stat(path).st_ctime_ns  # `cp -p` keeps the time of writing
+        metadata, groups = _footer(replace(source, span=None, share=None), status)
         options = {"buffer_size": 4 << 20, "pre_buffer": False, "page_checksum_verification": True}
         yield import_extra("pyarrow.parquet", "data").ParquetFile(file, metadata=metadata, **options), groups
 

@@ -9,6 +9,7 @@ __all__ = ['CHUNK_BYTES', 'UNPACKERS', 'stream_chunks', 'gzip_chunks', 'bzip2_ch
 import io
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from ..support.errors import import_extra
@@ -17,7 +18,16 @@ from ..support.errors import import_extra
 CHUNK_BYTES = 1 << 18
 
 
-def stream_chunks(file: BinaryIO, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+_Unpack = Callable[[Any, bytes], Iterator[bytes]]
+
+
+def _unpacked(stream: Any, data: bytes) -> Iterator[bytes]:
+    yield stream.decompress(data, CHUNK_BYTES)
+    while not (stream.eof or stream.needs_input):
+        yield stream.decompress(b"", CHUNK_BYTES)
+
+
+def stream_chunks(file: BinaryIO, decompressor: Callable[[], Any], unpack: _Unpack = _unpacked) -> Iterator[bytes]:
     """Follow the streams of gzip, bzip2 or xz. Zeros after a stream are padding."""
     stream, data = decompressor(), b""
     while data := data or file.read(CHUNK_BYTES // 4):
@@ -25,19 +35,28 @@ def stream_chunks(file: BinaryIO, decompressor: Callable[[], Any]) -> Iterator[b
             if not (data := data.lstrip(b"\0")):
                 continue
             stream = decompressor()
-        yield (chunk := stream.decompress(data, CHUNK_BYTES))
-        while len(chunk) == CHUNK_BYTES and not stream.eof:  # zlib gives back its unused input, and the others keep it
-            yield (chunk := stream.decompress(getattr(stream, "unconsumed_tail", b""), CHUNK_BYTES))
+        yield from unpack(stream, data)
         data = stream.unused_data
     if not stream.eof:
         raise EOFError("it ends in the middle of a stream")
 
 
+def _inflated(stream: Any, data: bytes) -> Iterator[bytes]:
+    while True:
+        before = stream.copy()
+        try:
+            yield (chunk := stream.decompress(data, CHUNK_BYTES))
+        except zlib.error as error:
+            with suppress(zlib.error):  # the failed call kept its output, so go up to the damage again, byte by byte
+                yield from (before.decompress(data[i : i + 1]) for i in range(len(data)))
+            raise OSError(str(error)) from None
+        if stream.eof or len(chunk) < CHUNK_BYTES:
+            return
+        data = stream.unconsumed_tail
+
+
 def gzip_chunks(file: BinaryIO) -> Iterator[bytes]:
-    try:
-        yield from stream_chunks(file, lambda: zlib.decompressobj(wbits=31))  # 31 asks for gzip's header and checksum
-    except zlib.error as error:
-        raise OSError(str(error)) from None
+    return stream_chunks(file, lambda: zlib.decompressobj(wbits=31), _inflated)  # 31: with gzip's header and checksum
 
 
 def bzip2_chunks(file: BinaryIO) -> Iterator[bytes]:

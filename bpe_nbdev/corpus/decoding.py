@@ -24,6 +24,7 @@ from .finding import Source
 from .options import AS_TEXT, COMPRESSIONS, OR_SKIP, Options, Reading, Unreadable, unix_newlines
 from .remote import is_url, open_stored
 from ..support.errors import warn
+from ..support.parallel import stop_if_cancelled
 
 # %% ../../nbs/13_corpus/05_decoding.ipynb #9c4f6ec8
 HEAD_BYTES = 8000
@@ -95,6 +96,7 @@ def decompressed(blocks: Iterator[bytes], compression: str, source: Source, size
         if not file.peek(1):
             raise EOFError("it is empty")
         for chunk in UNPACKERS[compression](file):
+            stop_if_cancelled()  # a few bytes on disk can take a minute to unpack
             held.append(chunk)
             if (offset := offset + len(chunk)) % size < len(chunk):
                 yield from _in_blocks(held, size)

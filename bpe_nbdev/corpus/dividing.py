@@ -70,9 +70,14 @@ def record_separator(source: Source, options: Options) -> bytes | None:
 
 def _ranges(source: Source, part_bytes: int, cut_near: Callable[[BinaryIO, int], int | None]) -> list[Source]:
     span = source.span or range(source.size or 0)
+    cuts, next_try = set(), 0
     with open_stored(cast(str, source.path)) as file:
-        cuts = {cut_near(file, offset) for offset in span[part_bytes::part_bytes]}
-    edges = [span.start, *sorted(cut for cut in cuts if cut and cut < span.stop), span.stop]
+        for offset in (offset for offset in span[part_bytes::part_bytes] if offset >= next_try):
+            if cut := cut_near(file, offset):
+                cuts.add(cut)
+            else:  # so that searches that fail read at most an eighth of the file
+                next_try = offset + 8 * (file.tell() - offset)
+    edges = [span.start, *sorted(cut for cut in cuts if cut < span.stop), span.stop]
     return [replace(source, span=range(start, stop), share=stop - start) for start, stop in pairwise(edges)]
 
 

@@ -372,6 +372,7 @@ static bool add_str(text_list *list, PyObject *text, span *place) {
     return true;
 }
 
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 2
 static bool copy_codes(text_list *list) {
     uint32_t *codes = list->codes = list->next_codes = malloc(4 * list->code_count);
     for (size_t i = 0; codes && i < list->count; i++) {
@@ -402,7 +403,7 @@ static void close_texts(text_list *list) {
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 2
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 3
 /* Return the end of what was written, or NULL at a surrogate. */
 static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict codes, size_t count) {
     for (const uint32_t *end = codes + count, *stop; codes < end; codes = stop) {
@@ -954,6 +955,7 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 2
 #define TOO_MANY "a piece's count passes 2**64: scale the counts down"
 
 /* Add up the pieces that an iterable yields, holding only one of its items at a time. */
@@ -977,7 +979,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 3
 typedef struct {
     bucket buckets[BUCKETS];
     PyThread_type_lock locks[BUCKETS];
@@ -1033,7 +1035,7 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
     return status == BPE_OK ? Py_NewRef(Py_None) : fail(status, TOO_MANY);
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 3
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 4
 /* Empty a bucket, when all the adding is over. Return its pieces, and their numbers. */
 static PyObject *py_take_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
     total *t;
@@ -1067,7 +1069,7 @@ static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 4
+// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 5
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/15_joins.ipynb cell 7 fence 0
+// %% nbs/02_csrc/15_joins.ipynb cell 8 fence 0
 #define FIRST_WIDE 0xE0 /* the bytes from here on start characters of three bytes or more */
 #define JOIN_BITS 20
 

@@ -21,7 +21,7 @@ static bool take_mark(json_reader *j, uint8_t mark) {
     return take_byte(j, mark);
 }
 
-// %% nbs/02_csrc/33_json_lines.ipynb cell 6 fence 0
+// %% nbs/02_csrc/33_json_lines.ipynb cell 5 fence 0
 static bool take_hex(json_reader *j, uint32_t *code) {
     if (j->end - j->p < 4) return false;
     *code = 0;
@@ -49,7 +49,7 @@ static bool take_escape(json_reader *j) {
     return true;
 }
 
-// %% nbs/02_csrc/33_json_lines.ipynb cell 6 fence 1
+// %% nbs/02_csrc/33_json_lines.ipynb cell 5 fence 1
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 static inline uint64_t bytes_below(uint64_t word, uint8_t limit) {
@@ -80,7 +80,7 @@ static bool take_string(json_reader *j) {
     return take_byte(j, '"');
 }
 
-// %% nbs/02_csrc/33_json_lines.ipynb cell 7 fence 0
+// %% nbs/02_csrc/33_json_lines.ipynb cell 6 fence 0
 static bool take_digits(json_reader *j) {
     const uint8_t *start = j->p;
     while (j->p < j->end && *j->p >= '0' && *j->p <= '9') j->p++;
@@ -116,7 +116,7 @@ static bool take_value(json_reader *j, int depth) {
     return take_mark(j, closing);
 }
 
-// %% nbs/02_csrc/33_json_lines.ipynb cell 8 fence 0
+// %% nbs/02_csrc/33_json_lines.ipynb cell 7 fence 0
 #define NOT_PLAIN UINT64_MAX
 
 static bpe_status add_place(u64_list *places, uint64_t start, uint64_t end) {

@@ -15,12 +15,22 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import bpe_nbdev.corpus as corpus_module
-from ..corpus import Corpus, CorpusLike, Part, bundles, compressed_sizes, document_parts, end_pass, total_size
+from bpe_nbdev.corpus import (
+    Corpus,
+    CorpusLike,
+    Part,
+    bundles,
+    compressed_sizes,
+    document_parts,
+    end_pass,
+    small_parts,
+    total_size,
+)
 from ..corpus.plain import Bundle
 from ..corpus.remote import is_url
 from .jobs import Job
 from .workers import skipped_in
-from ..support.parallel import PoolOrCount, map_in_order, pool_of
+from ..support.parallel import PoolOrCount, map_in_order, pool_of, stop_if_cancelled
 
 # %% ../../nbs/14_engine/03_reading.ipynb #043f22fb
 _Result = TypeVar("_Result")
@@ -38,9 +48,9 @@ def _slices(part: Part, size: int, find_cut: Callable[[bytes], int] | None) -> I
     if not isinstance(part, Corpus):
         yield _Slice(part)
     elif any(map(is_url, part.paths)):  # a store is too slow to be asked for small ranges
-        yield from map(_Slice, part.parts(sys.maxsize))
+        yield from map(_Slice, small_parts(part, sys.maxsize))
     else:
-        for smaller in part.parts(size):
+        for smaller in small_parts(part, size):
             divided = document_parts(smaller, size, find_cut) if find_cut else [smaller]
             yield from (_Slice(one, one is divided[0], one is divided[-1]) for one in divided)
 
@@ -76,7 +86,8 @@ class _Done(NamedTuple, Generic[_Result]):
     results: Sequence[_Result] = ()
     left: Iterable[Job] = ()
     bytes_read: int = 0
-    closes: tuple[Part, list[_Slice]] | None = None
+    ends_slice: Part | None = None
+    ends_part: Part | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,33 +108,39 @@ class Reader(Generic[_Result]):
         return _Done([self.function(job)])
 
     def _do_slice(self, one: _Slice) -> _Done[_Result]:
-        work, results, room = self._jobs(one, 2 * self.size, None), [], _MOST_TEXT
+        work, results, room = self._jobs(one, 2 * self.size, stop_if_cancelled), [], _MOST_TEXT
         while room > 0 and (job := next(work, None)):
             results.append(self.function(job))
             room -= sum(map(len, job.texts)) + 8 * len(job.texts)
-        return _Done(results, work, total_size(one.part) or 0)
+        return _Done(results, work, total_size(one.part) or 0, one.part)
 
     def _tasks(self, parts: Iterable[Part]) -> Iterator[Callable[[], _Done[_Result]]]:
         for part in parts:
-            slices = list(_slices(part, self.size, self.find_cut))
-            for one in slices:
+            for one in _slices(part, self.size, self.find_cut):
                 on_disk = one.part.size if isinstance(one.part, Corpus) else None
                 if on_disk is not None and on_disk <= max(_MOST_ON_DISK, 2 * self.size):
                     yield partial(self._do_slice, one)
                 else:
                     yield from (partial(self._do_job, job) for job in self._jobs(one, self.size, self.advance))
-            yield partial(_Done, closes=(part, slices))
+                    yield partial(_Done, ends_slice=one.part)
+            yield partial(_Done, ends_part=part)
 
     def results(self, parts: Iterable[Part], threads: PoolOrCount) -> Iterator[_Result | Counter[str]]:
         """Yield the results in order, and after each part what was skipped in it."""
+        skipped: Counter[str] = Counter()
         with pool_of(threads) as pool:
-            for results, left, bytes_read, closes in map_in_order(operator.call, self._tasks(parts), pool):
-                yield from results
-                yield from map_in_order(self.function, left, pool)
+            for done in map_in_order(operator.call, self._tasks(parts), pool):
+                yield from done.results
+                yield from map_in_order(self.function, done.left, pool)
                 if self.advance:
-                    self.advance(bytes_read)
-                if closes:
-                    yield _close(*closes)
+                    self.advance(done.bytes_read)
+                if done.ends_slice is not None:
+                    skipped += skipped_in(done.ends_slice)
+                if done.ends_part is not None:
+                    if isinstance(done.ends_part, Corpus):
+                        end_pass(done.ends_part, skipped)
+                    yield skipped
+                    skipped = Counter()
 
 
 def files_at_once(corpus: CorpusLike, threads: int) -> int:
@@ -133,10 +150,3 @@ def files_at_once(corpus: CorpusLike, threads: int) -> int:
         return 0
     at_once = min(threads, sum(sizes) // max(*sizes, corpus_module.PART_BYTES))
     return at_once if at_once >= max(2, min(threads, 4)) else 0
-
-
-def _close(part: Part, slices: list[_Slice]) -> Counter[str]:
-    skipped = sum((skipped_in(one.part) for one in slices), Counter[str]())
-    if isinstance(part, Corpus):
-        end_pass(part, skipped)
-    return skipped

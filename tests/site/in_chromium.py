@@ -89,6 +89,9 @@ def test_ones_own_file_bad_files_and_text_as_text(visit, tmp_path):
         ("shard command", "command_line.html"),
         ("train on a folder", "folder.html"),
         ("compile C", "c_program.html"),
+        ("export to C and compile it", "c_program.html"),
+        ("JSON Lines into shards", "pytorch.html"),
+        ("chunks of N tokens", "chunking.html"),
         ("how fast", "benchmarks.html"),
     ],
 )
@@ -109,7 +112,9 @@ def test_code_fits_tables_keep_their_row_names_and_the_theme_follows(visit):
     assert table.evaluate("table => (table.scrollLeft = 150, table.scrollLeft)") == 150
     assert table.locator("td").first.bounding_box()["x"] == pytest.approx(before, abs=2)
     for scheme in "light", "dark":
-        assert f"quarto-{scheme}" in visit("index.html", color_scheme=scheme).get_attribute("body", "class")
+        assert f"quarto-{scheme}" in (page := visit("index.html", color_scheme=scheme)).get_attribute("body", "class")
+        colour = "element => getComputedStyle(element).color"
+        assert page.locator("[name=text]").evaluate(colour) == page.locator("body").evaluate(colour)
 
 
 def test_the_recipe_for_a_web_page(browser, tmp_path):

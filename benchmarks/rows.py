@@ -91,10 +91,11 @@ ROWS = [
 
 
 SCALING = {
-    "Encode, 98 MB": DOCUMENTS,
-    "Encode, 986 MB": replace(DOCUMENTS, text="tenfold"),
-    "Text to shards, 986 MB": Task("shard", "tenfold"),
-    "JSON Lines to shards, 986 MB": Task("shard-jsonl", "tenfold"),
+    "Encode, 99 MB": (DOCUMENTS, "gigatoken"),
+    "Encode, 986 MB": (replace(DOCUMENTS, text="tenfold"), "gigatoken"),
+    "Text to shards, 986 MB": (Task("shard", "tenfold"), "gigatoken"),
+    "JSON Lines to shards, 986 MB": (Task("shard-jsonl", "tenfold"), "gigatoken"),
+    "Train, 99 MB": (TRAIN_SPLIT, "gigabpe"),
 }
 
 

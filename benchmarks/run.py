@@ -104,17 +104,17 @@ def run_growth(title: str, tasks: tuple[Task, ...], rounds: int) -> dict[str, An
 
 
 def run_scaling(rounds: int) -> str:
-    """A table of MB/s on 1, 2, 4... threads: ours, gigatoken's, and their ratio."""
+    """A table of MB/s on 1, 2, 4... threads: ours, the peer's, and their ratio."""
     counts = [2**power for power in range(len(os.sched_getaffinity(0)).bit_length())]
     lines = [f"| {processor()} | " + " | ".join(map(str, counts)) + " |", "|---|" + "--:|" * len(counts)]
-    for title, task in SCALING.items():
+    for title, (task, peer) in SCALING.items():
         cells = []
         for threads in counts:
-            row = Row(title, f"{title}, {threads} threads", replace(task, threads=threads), ("gigatoken",), 1, 2)
+            row = Row(title, f"{title}, {threads} threads", replace(task, threads=threads), (peer,), 1, 2)
             result, megabytes = run_row(row, rounds, plain_pass=False), task.text_path.stat().st_size / 1e6
-            ours, theirs = (megabytes / result["times"][name]["seconds"] for name in ("ours", "gigatoken"))
+            ours, theirs = (megabytes / result["times"][name]["seconds"] for name in ("ours", peer))
             cells.append(f"{ours:,.0f} / {theirs:,.0f} = **{result['ratio']:.2f}**")
-        lines.append(f"| {title} | " + " | ".join(cells) + " |")
+        lines.append(f"| {title}, against {peer} | " + " | ".join(cells) + " |")
     print(*lines, sep="\n")
     return "\n".join(lines)
 

@@ -868,8 +868,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                               'bpe_nbdev/data/checkpoints.py'),
                                             'bpe_nbdev.data.checkpoints.Checkpoints._start_saving': ( '10_data/checkpoints.html#checkpoints._start_saving',
                                                                                                       'bpe_nbdev/data/checkpoints.py'),
-                                            'bpe_nbdev.data.checkpoints.Checkpoints._wait': ( '10_data/checkpoints.html#checkpoints._wait',
-                                                                                              'bpe_nbdev/data/checkpoints.py'),
                                             'bpe_nbdev.data.checkpoints.Checkpoints.finish': ( '10_data/checkpoints.html#checkpoints.finish',
                                                                                                'bpe_nbdev/data/checkpoints.py'),
                                             'bpe_nbdev.data.checkpoints.Checkpoints.save_if_due': ( '10_data/checkpoints.html#checkpoints.save_if_due',

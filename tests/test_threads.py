@@ -21,6 +21,7 @@ from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.corpus import dividing, parts
 from bpe_nbdev.corpus.reading import read_source
+from bpe_nbdev.data import checkpoints
 from bpe_nbdev.data.runs import encoder_for
 from bpe_nbdev.engine import Pieces, encoding
 from bpe_nbdev.engine.counting import CountOptions, tally_corpus
@@ -73,6 +74,7 @@ def test_a_buffer_that_a_generator_reuses_is_copied(small_jobs):
 @pytest.mark.parametrize("room", [1, 50, 10**6])
 def test_ids_are_gathered_whatever_room_there_was(monkeypatch, small_jobs, room, threads):
     monkeypatch.setattr(encoding, "_LEAST_ROOM", room)
+    monkeypatch.setattr(encoding, "_MOST_COPIED", 37)
     assert TOK.encode_batch(iter(TEXTS), threads=threads).tolist() == [TOK.encode(text) for text in TEXTS]
     assert TOK.encode_batch([""] * 2000, threads=threads).tolist() == [[]] * 2000
 
@@ -280,3 +282,30 @@ def test_a_parquet_file_that_was_replaced_with_its_size_and_time_kept_is_read_af
         pyarrow.parquet.write_table(pyarrow.table({name: [name] for name in names}), path)
         os.utime(path, ns=(0, 0))
         assert list(Corpus(path)) == ["text"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_checkpoint_that_finishes_early_waits_for_the_one_before(tmp_path, small_jobs, monkeypatch, fails):
+    entry_for, overtaken = checkpoints.entry_for, threading.Event()
+
+    def slow_at_first(work, draft, layout):
+        if draft.number == 0:
+            assert overtaken.wait(30)
+            if fails:
+                raise OSError("the first checksum failed")
+        entry = entry_for(work, draft, layout)
+        if draft.number >= 3:
+            overtaken.set()
+        return entry
+
+    def write(name):
+        documents = ["some words " * 400] * 40
+        return write_shards(TOK, documents, tmp_path / name, eos=False, shard_tokens=len(TOK.encode(documents[0])) * 4)
+
+    expected = write("plain")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "entry_for", slow_at_first)
+        with pytest.raises(OSError, match="first checksum") if fails else nullcontext():
+            write("slow")
+    assert len(list((tmp_path / "slow").glob("*.bin"))) == (0 if fails else 10)
+    assert write("slow") == expected

@@ -10,9 +10,9 @@ import os
 import shutil
 import time
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -131,7 +131,7 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 # %% ../../nbs/10_data/06_checkpoints.ipynb #fe81b291
-_SECONDS = 10
+_SECONDS, _AT_ONCE = 10, 8
 
 
 class Checkpoints:
@@ -153,14 +153,15 @@ class Checkpoints:
         for path in sorted(folder.iterdir()):
             if path.suffix in (".bin", ".idx", ".mask") and path.name not in ours:
                 raise ValueError(f"{path} is not from this work, and would pass for a shard: choose another folder")
-        self._thread, self._latest = ThreadPoolExecutor(1), time.monotonic()
-        self._saving = None if resumes else self._thread.submit(complete)
+        self._threads, self._latest = ThreadPoolExecutor(_AT_ONCE), time.monotonic()
+        self._completing = self._threads.submit((lambda: None) if resumes else complete)
+        self._saving = deque([self._completing])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._thread.shutdown()
+        self._threads.shutdown()
 
     def _resume(self) -> None:
         with reading_json(self._work / _PROGRESS) as stored:
@@ -184,7 +185,7 @@ class Checkpoints:
                     os.replace(self._work / name, self._folder / name)
             (self._work / f"{shard['file']}.ends").unlink(missing_ok=True)
 
-    def _save(self, state: Progress, full: list[Draft]) -> None:
+    def _save(self, state: Progress, full: list[Draft], previous: Future[None]) -> None:
         for draft in full:
             seal(self._work, draft, self._layout)
         with ThreadPoolExecutor(1) as beside:  # checksums need the processor, and flushing waits for the disk
@@ -192,20 +193,20 @@ class Checkpoints:
             for path, _ in self._files([*full, *state.drafts.values()]):
                 _flush(path)
             sealed = list(entries)
+        previous.result()
         self._shards += sealed
         with replacing(self._work / _PROGRESS) as file:
             file.write(json_bytes(header(_PROGRESS_FORMAT) | vars(state) | {"shards": self._shards}))
         self._publish(sealed)
 
-    def _wait(self) -> None:
-        if self._saving:
-            self._saving.result()
-
     def _start_saving(self, writer: Writer) -> None:
         writer.wait()
-        self._wait()
+        self._completing.result()
+        previous = self._saving[-1]
+        while self._saving and (len(self._saving) == _AT_ONCE or self._saving[0].done()):
+            self._saving.popleft().result()
         self.state.drafts = writer.drafts
-        self._saving = self._thread.submit(self._save, deepcopy(self.state), writer.full)
+        self._saving.append(self._threads.submit(self._save, deepcopy(self.state), writer.full, previous))
         writer.full, self._latest = [], time.monotonic()
 
     def save_if_due(self, writer: Writer) -> None:
@@ -218,7 +219,7 @@ class Checkpoints:
         for part in writer.drafts:
             writer.end_shard(part)
         self._start_saving(writer)
-        self._wait()
+        self._saving[-1].result()
         state = self.state
         manifest = header(FORMAT) | state.settings
         manifest |= {

@@ -197,7 +197,7 @@ class BpeEncoder(Encoder):
         return Encoded(ids, ends if job.ends else ends[:-1])
 
 # %% ../../nbs/14_engine/04_encoding.ipynb #470f42f2
-_LEAST_ROOM, _MOST_ROOM = 1 << 23, 1 << 28
+_LEAST_ROOM, _AMPLE_ROOM, _MOST_COPIED = 1 << 23, 1 << 28, 1 << 21
 
 
 def _likely_length(texts: Iterable[Text]) -> int:
@@ -214,7 +214,7 @@ def _places(rows: Iterable[Ids], room: int, arrays: list[Ids]) -> Iterator[tuple
         while len(row):
             if not len(free):
                 arrays.append(free := np.empty(_LEAST_ROOM if arrays else room, np.uint32))
-            count = min(len(row), len(free))
+            count = min(len(row), len(free), _MOST_COPIED)
             yield free[:count], row[:count]
             free, row = free[count:], row[count:]
 
@@ -244,7 +244,7 @@ def gather(results: Iterable[Encoded], size: int = 0, threads: PoolOrCount = 1) 
             starts.append(starts[-1] + len(ids))
             yield ids
 
-    arrays = _copied(rows(), min(max(size, _LEAST_ROOM), _MOST_ROOM), threads)
+    arrays = _copied(rows(), max(_LEAST_ROOM, min(size, _AMPLE_ROOM), size // 2), threads)
     if len(arrays) > 1:  # each is freed once it has been copied
         arrays = _copied((arrays.pop(0) for _ in range(len(arrays))), starts[-1], threads)
     offsets, done = np.zeros(1 + sum(map(len, all_ends)), np.int64), 1

@@ -3,8 +3,8 @@
 
 const MOST_TEXT = 20_000, MOST_TRAINING = 2_000_000, MOST_FILE = 64_000_000, MOST_MERGES = 2000;
 const COLOURS = ["#afd7ff", "#ffd7af", "#afffaf", "#d7afff", "#ffffaf"];
-const ALLOW_SPECIAL = 1;
 const utf8 = text => new TextEncoder().encode(text);
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 class Engine {
   static async start() {
@@ -72,7 +72,7 @@ class Engine {
   encode(text) {
     const room = 12 * text.length + 1; // normalising can lengthen a text elevenfold
     return this.withMemory(text, 1 + room, (input, output) => {
-      this.check(this.c.bpe_encode(this.tokenizer, input, text.length, ALLOW_SPECIAL, output + 4, room, output));
+      this.check(this.c.bpe_encode(this.tokenizer, input, text.length, 0, output + 4, room, output));
       return [...this.words(output + 4, this.words(output, 1)[0])];
     });
   }
@@ -101,14 +101,16 @@ function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
 }
 
-// A character is shown in the token that completes it. Controls get a mark, so that no text can hide or reorder others.
+// Controls get a mark, so that no text can hide or reorder others.
+const marked = text => text.replace(/[ \p{C}]/gu, found => ({ " ": "·", "\n": "↵", "\t": "→" })[found] ?? "�");
+
+// A character is shown in the token that completes it.
 function drawTokens(engine, ids) {
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true }), marks = { " ": "·", "\n": "↵", "\t": "→" };
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   return ids.map((id, place) => {
     const bytes = engine.token(id), patch = element("span", "");
-    const label = decoder.decode(bytes, { stream: true }).replace(/[ \p{C}]/gu, found => marks[found] ?? "�");
-    const hex = [...bytes].map(byte => byte.toString(16).padStart(2, "0")).join(" ");
-    patch.append(element("b", label || "⋯"), element("data", id), element("small", hex));
+    const label = marked(decoder.decode(bytes, { stream: true }));
+    patch.append(element("b", label || "⋯"), element("data", id), element("small", bytes.join(" ")));
     patch.style.background = COLOURS[place % COLOURS.length];
     return patch;
   });
@@ -128,12 +130,13 @@ async function setUp(place, prose) {
     tokens.replaceChildren();
     const text = within(utf8(field.text.value), MOST_TEXT, "the text"), ids = engine.encode(text);
     tokens.append(...drawTokens(engine, ids));
-    status.textContent = `${text.length} bytes, ${ids.length} tokens. Under each token are its id and its bytes.`;
+    status.textContent = `${counted(text.length, "byte")}, ${counted(ids.length, "token")}. Under each token are its id and its bytes.`;
     if (tokens.textContent.includes("⋯")) status.append(" A ⋯ is part of a character, which a later token completes.");
   }
   function slide() {
     engine.loadMerges(merges.slice(0, field.merges.valueAsNumber), field.split.value);
-    field.count.value = `${field.merges.value} of ${merges.length}`;
+    const latest = merges[field.merges.valueAsNumber - 1]?.map(id => marked(new TextDecoder().decode(engine.token(id))));
+    field.count.value = `${field.merges.value} of ${merges.length}` + (latest ? `, the last being ${latest.join(" + ")}` : "");
     show();
   }
   function train() {
@@ -165,6 +168,7 @@ async function setUp(place, prose) {
   field.split.onchange = field.train.onclick = reporting(train);
   field.file.onchange = reporting(open);
   field.training.value = prose;
+  field.split.value = place.dataset.split ?? "gpt2";
   await reporting(train)();
   place.replaceChildren(form);
 }

@@ -57,7 +57,7 @@ def _cut(text: str, pattern: str, seen_as: str) -> list[str]:
     cuts = {0, *(end for match in regex.finditer(pattern, seen_as) for end in match.span()), len(text)}
     return [text[start:end] for start, end in pairwise(sorted(cuts))]  # a custom pattern's matches may overlap
 
-
+# %% ../../nbs/01_core/04_splitting.ipynb #53175509
 @cache
 def _compiled(source: str, corrected: bool) -> regex.Pattern[str]:
     return regex.compile(NESTED_CLASSES + (as_of_unicode_16(source) if corrected else source))
@@ -78,7 +78,7 @@ def _cut_by(piece: str, step: Split) -> list[str]:
     spans = list(pairwise(sorted(cuts[step.behavior] | {0, len(seen)})))
     return [as_characters(data[start:end]) if step.on_bytes else piece[start:end] for start, end in spans]
 
-
+# %% ../../nbs/01_core/04_splitting.ipynb #a435ab9f
 def split(data: bytes, steps: tuple[Step, ...]) -> list[bytes]:
     """Cut `data` into pieces. A step is the name of a split, a `Pattern` or a `Split`."""
     pieces = [as_characters(data)] if data else []

@@ -21,8 +21,9 @@ static inline bool dropped(dropper *d) {
 static bpe_status merge_with_dropout(dropper *d, span piece) {
     bpe_encoder *e = d->encoder;
     heap_scratch *s = &e->scratch;
-    TRY(start_heap(&e->tokenizer->pairs, s, &e->poller, spell_in_ids(&e->tokenizer->model, piece, &e->out),
-                   piece.length));
+    uint32_t *ids = e->out.items + e->out.count;
+    TRY(spell_in_ids(&e->tokenizer->model, piece, ids));
+    TRY(start_heap(&e->tokenizer->pairs, s, &e->poller, ids, piece.length));
     uint64_t *end = s->heap.items + s->heap.capacity, *waiting = end; /* the far end of the heap's own room */
     while (s->heap.count) {
         TRY(report_work(&e->poller, 1));

@@ -50,7 +50,8 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
             TRY(merge_by_seams(&t->seams, &t->pairs, e->seam_cache, &e->poller, piece, &e->out));
     }
     if (e->out.count > before) return BPE_OK;
-    uint32_t *ids = spell_in_ids(&t->model, piece, &e->out);
+    uint32_t *ids = e->out.items + before;
+    TRY(spell_in_ids(&t->model, piece, ids));
     size_t count = piece.length;
     if (!(e->flags & HEAP_ONLY) && e->seam_cache && t->seams.usable)
         TRY(merge_in_sweeps(&t->pairs, &e->poller, ids, &count));

@@ -121,18 +121,16 @@ static inline void offer(const pair_table *pairs, heap_scratch *s, uint32_t posi
     if (n->rank != NO_RANK) heap_push(&s->heap, (uint64_t)n->rank << 32 | position);
 }
 
-/* Put the id of each byte in the room that `out` has after its last id, and return that. Every byte must have
- * one. */
-static uint32_t *spell_in_ids(const model *m, span piece, id_list *out) {
-    uint32_t *ids = out->items + out->count;
+/* Write the id of each byte. Every byte must have one. */
+static bpe_status spell_in_ids(const model *m, span piece, uint32_t *ids) {
+    if (piece.length > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
     for (size_t i = 0; i < piece.length; i++) ids[i] = byte_id(m, piece.data[i]);
-    return ids;
+    return BPE_OK;
 }
 
 /* Make a node of each id, and offer each pair. */
 static bpe_status start_heap(const pair_table *pairs, heap_scratch *s, poller *w, const uint32_t *ids,
                              size_t count) {
-    if (count > MAX_HEAP_PIECE) return BPE_OVER_LIMIT;
     uint32_t length = (uint32_t)count;
     s->heap.count = 0;
     TRY(node_list_reserve(&s->nodes, count + 2));

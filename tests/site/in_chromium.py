@@ -68,13 +68,15 @@ def test_training_the_slider_and_the_split_give_the_librarys_ids(visit):
 
 def test_ones_own_file_bad_files_and_text_as_text(visit, tmp_path):
     page = visit("*core/training.html")
+    expect(page.locator("[name=split]")).to_have_value("none")
+    expect(page.locator("[name=count]")).to_contain_text(" + ")
     page.get_by_text("Train on your own text").click()
-    page.fill("[name=text]", text := "<img src=x onerror=alert(1)> e\u0301" + TEXT[:300])
+    page.fill("[name=text]", text := "<img src=x onerror=alert(1)> e\u0301<end>" + TEXT[:300])
     for name in "deepseek", "nfc", "sentencepiece":
-        (tok := Tokenizer(later_models(0)[name])).save(tmp_path / f"{name}.bpe")
+        (tok := Tokenizer(later_models(0)[name]).with_special_tokens(["<end>"])).save(tmp_path / f"{name}.bpe")
         page.set_input_files("[name=file]", tmp_path / f"{name}.bpe")
         expect(page.locator("[name=count]")).to_contain_text(name)
-        assert shown_ids(page) == tok.encode(text, allowed_special="all") and not page.locator(".tokens img").count()
+        assert shown_ids(page) == tok.encode(text) and not page.locator(".tokens img").count()
     (tmp_path / "cut.bpe").write_bytes((tmp_path / "nfc.bpe").read_bytes()[:99])
     page.set_input_files("[name=file]", tmp_path / "cut.bpe")
     expect(page.locator(".playground [role=status]")).to_contain_text("truncated")
@@ -93,6 +95,11 @@ def test_ones_own_file_bad_files_and_text_as_text(visit, tmp_path):
         ("JSON Lines into shards", "pytorch.html"),
         ("chunks of N tokens", "chunking.html"),
         ("how fast", "benchmarks.html"),
+        ("train on my own text files", "folder.html"),
+        ("split document into chunks", "chunking.html"),
+        ("export to C", "c_program.html"),
+        ("what is a merge", "glossary.html"),
+        ("install", "index.html"),
     ],
 )
 def test_search(visit, query, place):

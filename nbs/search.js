@@ -3,7 +3,7 @@
 
 if (window.fuseSearch) {
   const FILLERS = new Set("a an and are can do does for how i in into is it my n of on the to what with".split(" "));
-  const FAVOURED = { _recipes: 1.5, "index.html": 1, glossary: 1, _manual: 0.7, _core: 0.4 };
+  const FAVOURED = { _recipes: 1.2, "index.html": 1, _manual: 0.7, _core: 0.4 };
   const byPhrase = window.fuseSearch, placeOf = href => href.replace(/\?[^#]*/, "");
   const wordsOf = text => (text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? []).filter(word => !FILLERS.has(word));
 
@@ -12,7 +12,8 @@ if (window.fuseSearch) {
 
   // Zero unless the section has every word. Words in a heading count most, and the more so the shorter it is.
   const score = (section, patterns) => {
-    const heading = section.section || section.title, found = text => patterns.filter(word => word.test(text)).length;
+    const anchor = section.href.split("#")[1]?.replaceAll("-", " "); // the index leaves out a page's first heading
+    const heading = section.section || anchor || section.title, found = text => patterns.filter(word => word.test(text)).length;
     if (found(`${section.title} ${heading} ${section.text}`) < patterns.length) return 0;
     const favour = Object.entries(FAVOURED).find(([name]) => section.href.includes(name))?.[1] ?? 0;
     return 1 + favour + 2 * found(`${section.title} ${heading}`) / patterns.length + found(heading) / (wordsOf(heading).length || 1);

@@ -88,6 +88,7 @@ def test_ones_own_file_bad_files_and_text_as_text(visit, tmp_path):
     "query, place",
     [
         ("encode_batch", "api.html"),
+        ("write_shards", "api.html"),
         ("shard command", "command_line.html"),
         ("train on a folder", "folder.html"),
         ("compile C", "c_program.html"),
@@ -98,7 +99,7 @@ def test_ones_own_file_bad_files_and_text_as_text(visit, tmp_path):
         ("train on my own text files", "folder.html"),
         ("split document into chunks", "chunking.html"),
         ("export to C", "c_program.html"),
-        ("what is a merge", "glossary.html"),
+        ("what is a merge", "pairs.html"),
         ("install", "index.html"),
     ],
 )

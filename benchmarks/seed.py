@@ -1,16 +1,21 @@
-"""What seeding the hash tables costs: the exported C on GPT-2, with a constant 0 and with a variable. Best of nine."""
+"""What seeding the hash tables costs: the exported C on GPT-2, with a constant 0 and with a variable.
+
+A difference of 3% is less than one run's noise, so it takes the median ratio of 200 pairs of runs on 10 MB.
+"""
 
 import struct
 import subprocess
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from contestants import documents
-from inputs import ROOT, Task, prepare_tokenizer
+from inputs import MB, ROOT, Task, prepare_text, prepare_tokenizer
 
 
 def main(folder: Path) -> None:
-    prepare_tokenizer(task := Task("encode-documents"))
+    prepare_text(task := Task("encode-documents", size=10 * MB))
+    prepare_tokenizer(task)
     (folder / "seed.h").write_text("extern unsigned long long hash_seed;\n#define BPE_HASH_SEED hash_seed\n")
     (folder / "seed.c").write_text("unsigned long long hash_seed = 0x243F6A8885A308D3;\n")
     builds = {"plain": [], "seeded": ["-include", folder / "seed.h", folder / "seed.c"]}
@@ -18,17 +23,15 @@ def main(folder: Path) -> None:
         sources = [ROOT / "benchmarks" / "exported.c", "bpe.c", *extra]
         subprocess.run(["gcc", "-std=c11", "-O2", "-I.", *sources, "-o", folder / name], cwd=task.folder, check=True)
     frames = b"".join(struct.pack("N", len(text)) + text for text in documents(task))
-    best, ids = dict.fromkeys(builds, float("inf")), set()
-    for name in [*builds] * 9:
+    seconds, ids = {name: [] for name in builds}, set()
+    for name in ["plain", "seeded", "seeded", "plain"] * 100:
         output = subprocess.check_output([folder / name, task.folder / "tokenizer.bpe"], input=frames)
-        best[name] = min(best[name], struct.unpack_from("d", output)[0])
+        seconds[name].append(struct.unpack_from("d", output)[0])
         ids.add(output[8:])
     assert len(ids) == 1, "the seed changed the ids"
-    cost = best["seeded"] / best["plain"] - 1
+    cost = median(seeded / plain for plain, seeded in zip(*seconds.values(), strict=True)) - 1
     verdict = "under 3%" + ", MISSED" * (cost >= 0.03)
-    print(
-        f"{best['plain'] * 1000:.0f} ms plain, {best['seeded'] * 1000:.0f} ms seeded: {cost:+.1%}; required {verdict}"
-    )
+    print(f"Seeding changes the time by {cost:+.1%}; required {verdict}")
 
 
 if __name__ == "__main__":

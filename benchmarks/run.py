@@ -1,6 +1,6 @@
 """Measure speed as a ratio to peers. Run it through `make bench`, with nothing else running.
 
-Each contestant runs in a fresh process, pinned to its cores. They take turns, round after round, and their outputs
+Each contestant runs in a fresh process, pinned to its cores. Each round has them in a random order, and their outputs
 must be equal. A ratio is the best peer's median time over ours; its spread is the range of the rounds' own ratios.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import platform
+import random
 import re
 import subprocess
 import sys
@@ -52,16 +53,16 @@ def summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def run_row(row: Row, rounds: int, plain_pass: bool = True) -> dict[str, Any]:
-    rivals = ["ours", *row.peers]
     names = [
-        *rivals,
+        "ours",
+        *row.peers,
         *row.beside,
         *["plain pass"] * (plain_pass and row.task.kind not in ("load", "load-json", "encode-short")),
     ]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for round_number in range(rounds):
-        first = round_number % len(rivals)  # each goes first in turn: who runs later finds memory that was just used
-        for name in rivals[first:] + rivals[:first] + names[len(rivals) :]:
+        # Memory that was just freed is quicker to touch, so nobody may always follow the same contestant.
+        for name in random.sample(names, len(names)):
             if round_number == 0 or name not in row.beside or name == "exported C":  # an oracle need run only once
                 runs[name].append(measure(row.task, name))
     for name in names:

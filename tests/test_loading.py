@@ -1,5 +1,6 @@
 """Other programs' files load with those programs' ids, or are refused by name."""
 
+import gc
 import json
 import random
 import socket
@@ -422,3 +423,16 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(ImportError, match=r"\.\[hub\]"):
         Tokenizer.from_pretrained("openai-community/gpt2")
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_loading_leaves_the_garbage_collector_as_it_was(tmp_path, request, collecting):
+    Tokenizer.from_merges([(97, 98)], split="gpt2").export(tmp_path, "hf")
+    (tmp_path / "broken.json").write_text("{")
+    request.addfinalizer(gc.enable)
+    (gc.enable if collecting else gc.disable)()
+    Tokenizer.load(tmp_path)
+    assert gc.isenabled() == collecting
+    with pytest.raises(ValueError, match=r"broken\.json"):
+        Tokenizer.load(tmp_path / "broken.json")
+    assert gc.isenabled() == collecting

@@ -7,10 +7,11 @@ __all__ = ['FORMATS', 'READABLE', 'WRITERS', 'VOCABULARY_FILES', 'Format', 'read
 
 # %% ../../nbs/04_formats/01_formats.ipynb #cb0cb860
 import errno
+import gc
 import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,6 +85,19 @@ def _file_in(folder: Path) -> Path:
     raise ValueError(f"{folder}: this folder has none of {', '.join(VOCABULARY_FILES)}: name the tokenizer's file")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large file has a short-lived list for each merge, which Python's garbage collector would search in vain."""
+    if was_on := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def _read_file(file: Path) -> Model:
     with file.open("rb") as stream:
         start = stream.read(4096)

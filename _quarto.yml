@@ -224,6 +224,7 @@ website:
               - 13_corpus/06_remote.ipynb
               - 13_corpus/07_archives.ipynb
               - 13_corpus/08_plain.ipynb
+              - 13_corpus/16_packed.ipynb
               - 13_corpus/09_records.ipynb
               - 13_corpus/10_json_records.ipynb
               - 13_corpus/11_tables.ipynb

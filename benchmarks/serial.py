@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
+import zstandard
 from inputs import SEPARATOR
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, write_shards
@@ -60,7 +61,9 @@ def write_files(documents: list[str], folder: Path) -> None:
     (folder / "a.jsonl").write_text("".join(records), "utf-8")
     pyarrow.parquet.write_table(pyarrow.table({"text": documents}), folder / "a.parquet", row_group_size=500)
     for number in range(50):
-        (folder / f"{number}.jsonl.gz").write_bytes(gzip.compress("".join(records[number::50]).encode(), 1))
+        data = "".join(records[number::50]).encode()
+        (folder / f"{number}.jsonl.gz").write_bytes(gzip.compress(data, 1))
+        (folder / f"{number}.jsonl.zst").write_bytes(zstandard.compress(data))
     whole = gzip.compress("".join(records).encode(), 1)
     for number in range(4):
         (folder / f"large-{number}.jsonl.gz").write_bytes(whole)
@@ -85,6 +88,7 @@ def main(text: Path, folder: Path) -> None:
         "Parquet to shards": (0.05, to_shards(Corpus(folder / "a.parquet"))),
         "50 gzipped JSON Lines files to shards": (0.05, to_shards(Corpus(folder / "[0-9]*.gz"))),
         "4 such files of 100 MB each": (0.05, to_shards(Corpus(folder / "large-*.gz"))),
+        "50 files of JSON Lines in Zstandard": (0.05, to_shards(Corpus(folder / "*.zst"))),
         "counting pieces": (0.12, lambda _: PieceCounts.from_corpus(text, "gpt2", threads=2)),
     }
     print("| Work | Calling thread | Others, with the GIL | Serial share | Required |\n|---|--:|--:|--:|---|")

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import random
+import re
 import threading
 import warnings
 from collections import Counter
@@ -15,11 +16,14 @@ from contextlib import nullcontext
 import numpy as np
 import pyarrow.parquet
 import pytest
+import zstandard
 from generators import ADDED, NAMED_SPLITS, later_models, random_text, trained_model, valid_texts
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.pipeline import count_pieces
-from bpe_nbdev.corpus import dividing, parts
+from bpe_nbdev.corpus import dividing, packed_bundles, parts
+from bpe_nbdev.corpus.compression import zstd_chunks
+from bpe_nbdev.corpus.packed import Packed
 from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data import checkpoints
 from bpe_nbdev.data.runs import encoder_for
@@ -84,17 +88,42 @@ def test_the_readers_c_equals_the_methods_of_bytes(repeats):
     rng = random.Random(0)
     for _ in range(2000 // repeats + 5):
         data, separator = (
-            bytes(rng.choices(b"a-\r\n", k=rng.randint(least, most))) for least, most in [(0, 30), (1, 3)]
+            bytes(rng.choices(b"a-\r\n \t\x08\x0e", [9, 9, 9, 9, 2, 2, 1, 1], k=rng.randint(least, most)))
+            for least, most in [(0, 30), (1, 3)]
         )
         data *= repeats
-        assert _engine.split_at(data, separator) == data.split(separator)
+        places, texts = _engine.places_between(data, separator), data.split(separator)
+        assert _engine.texts_at(data, places) == texts
+        for raw, paragraphs in (True, False), (False, False), (False, True):
+            filled = [text.strip(b"\n" * paragraphs) for text in texts if (text if raw else text.strip())]
+            assert _engine.texts_at(data, _engine.filled_places(data, places, raw, paragraphs)) == filled
         assert _engine.unix_newlines(data) == data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-@pytest.mark.parametrize("offsets", [[], [0, 4], [2, 1], [2**64 - 1, 2**64 - 1]])
-def test_offsets_outside_the_data_are_refused(offsets):
+@pytest.mark.parametrize("place", [[0, 4], [2, 1], [2**64 - 2, 2**64 - 2]])
+def test_places_outside_the_data_are_refused(place):
+    packed = Packed(b"abc", np.array(place, np.uint64).tobytes())
     with pytest.raises(ValueError, match="do not fit"):
-        _engine.cut_at(b"abc", np.array(offsets, np.uint64).tobytes())
+        _engine.texts_at(*packed)
+    with pytest.raises(ValueError, match="do not fit"):
+        TOK._engine.encode_many([packed])
+
+
+def test_the_c_finds_the_first_bad_byte_of_utf8_where_python_does():
+    rng = random.Random(0)
+    good = [c.encode() for c in "a\x7f\x80\u07ff\u0800\u0fff\u1000\ud7ff\ue000\uffff\U00010000\U0010ffff"]
+    bad = [b"\x80", b"\xbf", b"\xc1\xbf", b"\xc2", b"\xe0\x9f\xbf", b"\xe1\x80", b"\xed\xa0\x80", b"\xf4\x90\x80\x80"]
+    for _ in range(6000):
+        letters = rng.sample(good, rng.randint(1, 3))
+        before, after = (b"".join(rng.choices(letters, k=rng.randrange(150))) for _ in range(2))
+        data = before + rng.choice([b"", *bad]) + after
+        assert _engine.utf8_prefix(data) == len(
+            re.split("[\udc80-\udcff]", data.decode(errors="surrogateescape"))[0].encode()
+        )
+
+
+def texts_in_lines(data):
+    return _engine.texts_at(*_engine.json_places(data, b"text")[:2])
 
 
 def random_value(rng, depth=0):
@@ -120,10 +149,10 @@ def test_the_c_reads_a_line_of_json_as_python_does_or_leaves_it():
     for _ in range(6000):
         record = {"a": random_value(rng), "text": rng.choice(TEXTS)[:20], "z": random_value(rng)}
         line = json.dumps(record, ensure_ascii=rng.random() < 0.5, separators=rng.choice([(",", ":"), (" ,\t", " : ")]))
-        assert _engine.json_texts(line.encode() + b"\n", b"text") == [record["text"].encode()]
+        assert texts_in_lines(line.encode() + b"\n") == [record["text"].encode()]
         place = rng.randrange(len(line) + 1)
         line = line[:place] + rng.choice(["", *damage]) + line[place + rng.randrange(2) :]
-        if (found := _engine.json_texts(line.encode() + b"\n", b"text")[0]) is not None:
+        if (found := texts_in_lines(line.encode() + b"\n")[0]) is not None:
             assert json.loads(line)["text"].encode() == found, line
             damaged_but_taken += 1
     assert 1000 < damaged_but_taken < 5000
@@ -162,6 +191,75 @@ def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, 
     if tok.model.split:
         expected = count_pieces(list(corpus), tok.model)
         assert list(tally_corpus(corpus, tok._engine, CountOptions(threads=3)).pieces.items()) == list(expected.items())
+
+
+ODD_TEXTS = [text.replace("\0", "") for text in [*TEXTS[:150], "", " ", "\n\n\n", "long " * 9000, "", *TEXTS[150:]]]
+
+
+def check_packed_against_plain(corpus):
+    documents = list(corpus)
+    assert any(isinstance(text, Packed) for bundle in packed_bundles(corpus, 5000, None) for text in bundle.texts)
+    assert streamed(TOK, corpus, 3) == [TOK.encode(text) for text in documents]
+    counted = tally_corpus(corpus, TOK._engine, CountOptions(threads=3)).pieces
+    assert list(counted.items()) == list(count_pieces(documents, TOK.model).items())
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("separator", ["\n", "\n\n", "<|end|>"])
+def test_packed_plain_text_gives_the_ids_and_counts_of_its_documents(tmp_path, small_jobs, separator, raw):
+    data = separator.join(ODD_TEXTS).encode()
+    (tmp_path / "a.txt").write_bytes(data)
+    (tmp_path / "b.txt.gz").write_bytes(gzip.compress(data))
+    check_packed_against_plain(Corpus(tmp_path, separator=separator, raw=raw))
+
+
+def test_packed_json_lines_give_the_ids_and_counts_of_their_documents(tmp_path, small_jobs):
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in ODD_TEXTS))
+    (tmp_path / "empty texts.jsonl").write_text('{"text": ""}\n' * 5)
+    check_packed_against_plain(Corpus(tmp_path))
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string", "binary", "dictionary"])
+def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, small_jobs, kind):
+    cells = pyarrow.array(ODD_TEXTS)
+    table = pyarrow.table({"text": cells.dictionary_encode() if kind == "dictionary" else cells.cast(kind)})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet", row_group_size=7)
+    with pyarrow.ipc.new_stream(tmp_path / "b.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+    assert list(Corpus(tmp_path)) == ODD_TEXTS * 2
+    check_packed_against_plain(Corpus(tmp_path))
+
+
+@pytest.mark.parametrize("vocab_size", [2**16, 2**16 + 1])
+def test_the_highest_id_survives_on_each_side_of_16_bits(vocab_size):
+    tok = Tokenizer.from_merges([]).with_special_tokens({"<end>": vocab_size - 1}, eos_token="<end>")
+    ids, _ = encoding.gather(encoder_for(tok, eos=True)[0].stream_parts([[b"abc" * 7] * 2000], 1))
+    assert ids.tolist() == [*b"abc" * 7, vocab_size - 1] * 2000
+
+
+def test_ids_that_the_engine_hands_over_outlive_it_and_can_be_changed():
+    tok = Tokenizer.from_merges([])
+    first, second = (tok._engine.encode_many([letter * 3_000_000])[0] for letter in "ab")
+    del tok
+    first += 1
+    assert len(first) == 3_000_000 and np.array_equal(first, second)
+
+
+@pytest.mark.parametrize("options", [{}, {"write_checksum": True}, {"write_content_size": False}], ids=str)
+def test_zstandard_is_unpacked_a_little_at_a_time_whatever_its_blocks(options):
+    texts = [bytes(20_000_000), random.Random(0).randbytes(300_000), b"", "".join(TEXTS).encode() * 500]
+    skipped = b"\x50\x2a\x4d\x18" + (3000).to_bytes(4, "little") + bytes(3000)
+    data = skipped.join(zstandard.ZstdCompressor(**options).compress(text) for text in texts)
+    chunks = list(zstd_chunks(io.BytesIO(data)))
+    assert b"".join(chunks) == b"".join(texts)
+    assert max(map(len, chunks)) <= 2**20
+
+
+def test_zstandard_that_is_cut_off_anywhere_is_noticed():
+    data = zstandard.ZstdCompressor(write_checksum=True).compress(b"a" * 300_000 + TEXTS[0].encode())
+    for size in range(1, len(data)):
+        with pytest.raises(OSError):
+            list(zstd_chunks(io.BytesIO(data + data[:size])))
 
 
 def test_a_long_document_is_read_by_the_workers(tmp_path, small_jobs, monkeypatch):

@@ -14,10 +14,10 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, cast
 
-import bpe_nbdev._engine as _engine
 from .decoding import check_no_pointer
 from .finding import Source, seekable
 from .options import BLOCK_BYTES, Options, Reading, Unreadable
+from .packed import texts_at
 from .records import Record, Texts, field_position
 from .remote import is_url, status_of
 from ..support.errors import import_extra
@@ -93,31 +93,46 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-def _is_text(cells: Any) -> bool:
-    """Whether every cell is there and is UTF-8, which Arrow can tell without the GIL."""
+_OFFSET_TYPES: dict[str, Any] = {"string": "i", "large_string": "q"}
+
+
+def _as_text(cells: Any) -> Any | None:
+    """The cells as strings, if every one is there and is UTF-8, which Arrow can tell without the GIL."""
     try:
-        return not cells.cast("large_string").null_count
+        if str(cells.type) not in _OFFSET_TYPES:
+            cells = cells.cast("large_binary").view("large_string")
+        cells.validate(full=True)
     except ValueError:
-        return False
+        return None
+    return None if cells.null_count else cells
 
 
-def _records_in(batch: Any, first_row: int, columns: list[str], options: Options) -> Iterable[Record]:
+def _places_of(cells: Any) -> bytes:
+    """Arrow's offsets are shared: each cell ends where the next starts."""
+    import numpy as np  # slow to import, but Arrow has done so
+
+    kind = _OFFSET_TYPES[str(cells.type)]
+    offsets = np.frombuffer(cells.buffers()[1], kind, cells.offset + len(cells) + 1)[cells.offset :]
+    return offsets.astype(np.uint64).repeat(2)[1:-1].tobytes()
+
+
+def _records_in(batch: Any, first_row: int, columns: list[str], reading: Reading) -> Iterable[Record]:
+    options = reading.options
     if batch.schema.field(columns[0]).type.num_fields:
         records = batch.select(columns).to_pylist()
         return enumerate(_without_nulls(records) if options.conversations else records, first_row)
-    cells = batch.column(columns[0]).cast("large_binary")
-    if len(cells) and not options.conversations and _is_text(cells):
-        _, offsets, data = cells.buffers()
-        mine = offsets.slice(8 * cells.offset, 8 * (len(cells) + 1)).to_pybytes()
-        return [(first_row, Texts(_engine.cut_at(data or b"", mine)))]
+    cells = batch.column(columns[0])
+    if len(cells) and not options.conversations and (texts := _as_text(cells)) is not None:
+        return [(first_row, Texts(texts_at(texts.buffers()[2] or b"", _places_of(texts), reading)))]
+    cells = cells.cast("large_binary")
     return enumerate(({columns[0]: None} if text is None else text for text in cells.to_pylist()), first_row)
 
 
-def group_records(table: Any, group: int, row: int, columns: list[str], options: Options) -> Iterator[Record]:
+def group_records(table: Any, group: int, row: int, columns: list[str], reading: Reading) -> Iterator[Record]:
     metadata = table.metadata.row_group(group)
     rows = min(1024, max(1, 4 * BLOCK_BYTES * metadata.num_rows // max(1, metadata.total_byte_size)))
     for batch in table.iter_batches(rows, row_groups=[group], columns=columns, use_threads=False):
-        yield from _records_in(batch, row, columns, options)
+        yield from _records_in(batch, row, columns, reading)
         row += len(batch)
 
 
@@ -127,7 +142,7 @@ def parquet_records(source: Source, reading: Reading) -> Iterator[Record]:
         for group in source.span or range(len(groups)):
             try:
                 with parquet_faults(f"{source.name}, row group {group + 1}"):
-                    yield from group_records(table, group, groups[group].first_row, columns, reading.options)
+                    yield from group_records(table, group, groups[group].first_row, columns, reading)
             except Unreadable as error:  # the other groups stand on their own
                 reading.trouble("damaged row groups", error.args[1])
             reading.advance(groups[group].share)
@@ -143,6 +158,6 @@ def arrow_records(source: Source, reading: Reading) -> Iterator[Record]:
         columns, row = column_for(reader.schema, source, reading.options), 1
         for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
             batch.validate(full=True)
-            yield from _records_in(batch, row, columns, reading.options)
+            yield from _records_in(batch, row, columns, reading)
             row += len(batch)
     reading.advance(source.size or 0)

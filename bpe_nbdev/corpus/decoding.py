@@ -8,18 +8,16 @@ __all__ = ['HEAD_BYTES', 'MAGIC', 'BOMS', 'BAD', 'MARK_BAD', 'stored_blocks', 'c
 
 # %% ../../nbs/13_corpus/05_decoding.ipynb #f1b92701
 import codecs
-import io
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import PurePath
 from typing import NamedTuple
 
 import bpe_nbdev._engine as _engine
-from .compression import UNPACKERS, BlockFile
+from .compression import CHUNK_BYTES, UNPACKERS, BlockViews, gzip_chunks
 from .finding import Source
 from .options import AS_TEXT, COMPRESSIONS, OR_SKIP, Options, Reading, Unreadable, unix_newlines
 from .remote import is_url, open_stored
@@ -38,7 +36,8 @@ def stored_blocks(source: Source, reading: Reading) -> Iterator[bytes]:
         if source.span is not None:
             file.seek(source.span.start)
             left = len(source.span)
-        while block := file.read(min(reading.block_bytes, left)):
+        # Asking for much more than there is would cost an allocation of that size.
+        while block := file.read(min(reading.block_bytes, left, max(size - reached, HEAD_BYTES) if size else left)):
             left -= len(block)
             reading.advance(len(block))
             reached += len(block)
@@ -75,7 +74,7 @@ MAGIC = {"gzip": rb"\x1f\x8b\x08", "bzip2": rb"BZh[1-9]1AY&SY", "xz": rb"\xfd7zX
 
 
 def compression_of(source: Source, head: bytes, options: Options) -> str | None:
-    by_name = COMPRESSIONS.get(PurePath(source.name).suffix.lower())
+    by_name = COMPRESSIONS.get(os.path.splitext(source.name)[1].lower())
     if source.span or (options.raw and not by_name):
         return None
     return next((name for name, magic in MAGIC.items() if re.match(magic, head)), by_name)
@@ -90,16 +89,19 @@ def _in_blocks(chunks: list[bytes], size: int) -> Iterator[bytes]:
 
 def decompressed(blocks: Iterator[bytes], compression: str, source: Source, size: int) -> Iterator[bytes]:
     """Yield blocks of up to `size` bytes, and few of them, however small or large the decompressor's chunks are."""
-    file, offset = io.BufferedReader(BlockFile(blocks)), 0
+    file, offset, yielded = BlockViews(blocks), 0, 0
     held: list[bytes] = []
     try:
-        if not file.peek(1):
+        if not file.peek():
             raise EOFError("it is empty")
-        for chunk in UNPACKERS[compression](file):
+        gzip_size = min(max(CHUNK_BYTES, size // 8), 4 * CHUNK_BYTES)  # large blocks in fewer calls
+        for chunk in gzip_chunks(file, gzip_size) if compression == "gzip" else UNPACKERS[compression](file):
             stop_if_cancelled()  # a few bytes on disk can take a minute to unpack
-            held.append(chunk)
-            if (offset := offset + len(chunk)) % size < len(chunk):
+            if offset + len(chunk) - yielded > size:  # before it is too long, since cutting a block is a copy
                 yield from _in_blocks(held, size)
+                yielded = offset
+            held.append(chunk)
+            offset += len(chunk)
         yield from _in_blocks(held, size)
     except (EOFError, OSError) as error:
         yield from _in_blocks(held, size)
@@ -205,7 +207,7 @@ def to_utf8(blocks: Iterator[bytes], encoding: str, source: Source, options: Opt
         offset += len(block)
         try:
             if encoding == "utf-8":  # valid bytes stay as they are, with no str made: the decoder gets only the rest
-                data = held + block
+                data = b"".join([held, block]) if held else block  # which releases the GIL, as `+` does not
                 valid = _engine.utf8_prefix(data)
                 decoder.reset()
                 yield data[:valid] + decoder.decode(data[valid:], final=not block).encode(errors="surrogateescape")

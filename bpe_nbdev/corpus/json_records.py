@@ -11,12 +11,13 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import bpe_nbdev._engine as _engine
 from .decoding import Contents, text_blocks
 from .finding import Source
 from .options import AS_TEXT, Reading, Unreadable
+from .packed import PLACE_BYTES, texts_at
 from .records import Record, Texts, place_of
 
 # %% ../../nbs/13_corpus/10_json_records.ipynb #fe256be2
@@ -68,16 +69,17 @@ def _parsed(data: bytes, number: int, source: Source, reading: Reading) -> Itera
 def line_records(contents: Contents, reading: Reading) -> Iterator[Record]:
     options, first = reading.options, 1
     for block in whole_lines(with_short_lines(text_blocks(contents, options), contents.source)):
-        texts = _engine.json_texts(block, options.field.encode(errors="surrogatepass"))
-        if not options.conversations and None not in texts:
-            yield first, Texts(cast(list[bytes], texts))
+        data, places, plain = _engine.json_places(block, options.field.encode(errors="surrogatepass"))
+        if plain and not options.conversations:
+            yield first, Texts(texts_at(data, places, reading))
         else:
+            texts = _engine.texts_at(data, places)
             for number, text, line in zip(itertools.count(first), texts, bytes(block).split(b"\n")):
                 if text is None or options.conversations:
                     yield from _parsed(line, number, contents.source, reading)
                 else:
                     yield number, Texts([text])
-        first += len(texts)
+        first += len(places) // PLACE_BYTES
 
 # %% ../../nbs/13_corpus/10_json_records.ipynb #c2761b68
 SPACE = re.compile(r"[\s\ufeff]*")

@@ -140,6 +140,7 @@ class Reading:
     block_bytes: int = BLOCK_BYTES
     advance: Callable[[int], object] = lambda amount: None  # is told of the bytes read from disk
     skipped: Counter[str] = field(default_factory=Counter)
+    packs: bool = False  # whether many documents may come as one `Packed`
 
     def trouble(self, kind: str, message: str, count: int = 1) -> None:
         """Count something as skipped if that was asked for, and otherwise raise."""

@@ -8,13 +8,15 @@ __all__ = ['Bundle', 'whole_documents', 'bundled', 'one_document', 'character_st
 
 # %% ../../nbs/13_corpus/08_plain.ipynb #f2f5e04a
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import filterfalse
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import bpe_nbdev._engine as _engine
 from .decoding import BAD, Contents, text_blocks
 from .options import COLUMNAR, Reading, Unreadable
+from .packed import PLACE_BYTES, Packed, texts_at
 
 # %% ../../nbs/13_corpus/08_plain.ipynb #91601034
 class Bundle(NamedTuple):
@@ -72,14 +74,21 @@ def character_start(data: bytes | bytearray, position: int) -> int:
     return position
 
 
-def split_blocks(blocks: Iterable[bytes], separator: bytes, longest: int = sys.maxsize) -> Iterator[Bundle]:
+def split_blocks(
+    blocks: Iterable[bytes],
+    separator: bytes,
+    longest: int = sys.maxsize,
+    inner_texts: Callable[[bytes, bytes], list[Any]] = _engine.texts_at,
+) -> Iterator[Bundle]:
     """Split as `bytes.split` would. Documents of up to `longest` bytes stay in one block."""
     held = bytearray()
     for block in blocks:
         if separator in block or separator in held[max(0, len(held) - len(separator)) :] + block[: len(separator)]:
-            texts = _engine.split_at(b"".join([held, block]) if held else block, separator)
-            held = bytearray(texts.pop())
-            yield Bundle(texts, True)
+            data = b"".join([bytes(held), block]) if held else block  # a join of `bytes` alone releases the GIL
+            places = _engine.places_between(data, separator)
+            first, last = _engine.texts_at(data, places[:PLACE_BYTES] + places[-PLACE_BYTES:])
+            held = bytearray(last)
+            yield Bundle([first, *inner_texts(data, places[PLACE_BYTES:-PLACE_BYTES])], True)
             continue
         held += block
         if len(held) - len(separator) >= longest:
@@ -93,13 +102,17 @@ def split_blocks(blocks: Iterable[bytes], separator: bytes, longest: int = sys.m
 def without_blanks(bundles: Iterable[Bundle], *, raw: bool, paragraphs: bool) -> Iterator[Bundle]:
     begun = False
     for texts, ends in bundles:
+        packed: list[Any] = []
+        if isinstance(last := texts[-1], Packed):
+            places = _engine.filled_places(last.data, last.places, raw, paragraphs)  # what the lines below do
+            texts, packed = texts[:-1], [Packed(last.data, places)] if places else []
         rest = texts[:1] if begun else []  # of a document that is known not to be blank
         fresh: Iterable[bytes] = filter(None, texts[1:] if begun else texts)
         if not raw:
             fresh = filterfalse(bytes.isspace, fresh)
         if paragraphs:
             rest, fresh = [text.rstrip(b"\n") for text in rest], [text.strip(b"\n") for text in fresh]
-        if kept := [*rest, *fresh]:
+        if kept := [*rest, *fresh, *packed]:
             yield Bundle(kept, ends)
         begun = not ends
 
@@ -157,4 +170,5 @@ def plain_bundles(contents: Contents, reading: Reading) -> Iterator[Bundle]:
     if separator is None:
         return one_document(blocks)
     paragraphs = not raw and len(separator) > 1 and not separator.strip(b"\n")
-    return without_blanks(split_blocks(blocks, separator, reading.block_bytes), raw=raw, paragraphs=paragraphs)
+    split = split_blocks(blocks, separator, reading.block_bytes, partial(texts_at, reading=reading))
+    return without_blanks(split, raw=raw, paragraphs=paragraphs)

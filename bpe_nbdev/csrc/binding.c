@@ -331,11 +331,12 @@ static PyObject *py_take(PyObject *Py_UNUSED(module), PyObject *args) {
     (1 << 21) /* a longer str is encoded at once: as code points it would take four bytes each */
 
 DEFINE_LIST(view_list, Py_buffer)
+DEFINE_LIST(span_list, span)
 
 typedef struct {
-    PyObject *tuple;
-    span *texts; /* one with no data stands for so many of `codes` */
-    size_t count, done, code_count;
+    span_list texts;    /* one with no data stands for so many of `codes` */
+    object_list copied; /* the strs that `codes` holds */
+    size_t done, size, code_count;
     uint32_t *codes, *next_codes;
     view_list views;
     byte_list utf8; /* scratch */
@@ -354,31 +355,79 @@ static bool find_is_ascii(void) {
     return is_ascii;
 }
 
-static bool add_view(text_list *list, PyObject *text, span *place) {
-    if (view_list_reserve(&list->views, 1) != BPE_OK) return PyErr_NoMemory() != NULL;
-    if (!view_text(text, &list->views.items[list->views.count])) return false;
-    *place = span_of(&list->views.items[list->views.count++]);
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 2
+
+static inline bool add_span(text_list *list, span text) {
+    if (span_list_reserve(&list->texts, 1) != BPE_OK) return PyErr_NoMemory() != NULL;
+    list->texts.items[list->texts.count++] = text;
+    list->size += text.length;
     return true;
 }
 
-static bool add_str(text_list *list, PyObject *text, span *place) {
-    *place = (span){NULL, (size_t)PyUnicode_GetLength(text)};
+static Py_buffer *next_view(text_list *list) {
+    if (view_list_reserve(&list->views, 1) != BPE_OK) return (Py_buffer *)PyErr_NoMemory();
+    return &list->views.items[list->views.count];
+}
+
+static bool add_view(text_list *list, PyObject *text) {
+    Py_buffer *view = next_view(list);
+    if (!view || !view_text(text, view)) return false;
+    list->views.count++;
+    return add_span(list, span_of(view));
+}
+
+static inline bool add_str(text_list *list, PyObject *text) {
     PyObject *ascii = is_ascii(text, NULL);
     Py_XDECREF(ascii); /* True and False are never freed */
-    if (ascii == Py_True) place->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, NULL);
-    if (ascii != Py_False) return place->data != NULL;
-    if (place->length > MOST_COPIED) return add_view(list, text, place);
-    list->code_count += place->length;
+    Py_ssize_t length;
+    if (ascii != Py_False) {
+        const char *data = ascii ? PyUnicode_AsUTF8AndSize(text, &length) : NULL;
+        return data && add_span(list, (span){(const uint8_t *)data, (size_t)length});
+    }
+    if ((length = PyUnicode_GetLength(text)) > MOST_COPIED) return add_view(list, text);
+    if (object_list_reserve(&list->copied, 1) != BPE_OK) return PyErr_NoMemory() != NULL;
+    list->copied.items[list->copied.count++] = text;
+    list->code_count += (size_t)length;
+    return add_span(list, (span){NULL, (size_t)length});
+}
+
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 3
+
+typedef struct {
+    const uint64_t *items; /* start, end, start, end, ... */
+    size_t count;
+} place_list;
+
+static place_list places_in(PyObject *bytes) {
+    return (place_list){(const void *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes) / 16};
+}
+
+/* If it does not, this raises the error. */
+static bool fits(const uint64_t *place, span data) {
+    if (place[0] <= place[1] && place[1] <= data.length) return true;
+    return PyErr_Format(PyExc_ValueError, "the places do not fit the data") != NULL;
+}
+
+static bool add_packed(text_list *list, PyObject *packed) {
+    PyObject *bytes;
+    Py_buffer *view = next_view(list);
+    if (!view || !PyArg_ParseTuple(packed, "y*S", view, &bytes)) return false;
+    list->views.count++;
+    span data = span_of(view);
+    place_list places = places_in(bytes);
+    for (const uint64_t *place = places.items; place < places.items + 2 * places.count; place += 2)
+        if (!fits(place, data) ||
+            !add_span(list, (span){data.data + place[0], (size_t)(place[1] - place[0])}))
+            return false;
     return true;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 2
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 4
 static bool copy_codes(text_list *list) {
     uint32_t *codes = list->codes = list->next_codes = malloc(4 * list->code_count);
-    for (size_t i = 0; codes && i < list->count; i++) {
-        Py_ssize_t length = list->texts[i].data ? 0 : (Py_ssize_t)list->texts[i].length;
-        if (length && !PyUnicode_AsUCS4(PyTuple_GetItem(list->tuple, (Py_ssize_t)i), codes, length, 0))
-            return false;
+    for (size_t i = 0; codes && i < list->copied.count; i++) {
+        Py_ssize_t length = PyUnicode_GetLength(list->copied.items[i]);
+        if (!PyUnicode_AsUCS4(list->copied.items[i], codes, length, 0)) return false;
         codes += length;
     }
     return codes || PyErr_NoMemory();
@@ -386,24 +435,27 @@ static bool copy_codes(text_list *list) {
 
 /* Whether or not this succeeds, call close_texts. */
 static bool open_texts(text_list *list, PyObject *tuple) {
-    *list = (text_list){.tuple = tuple, .count = (size_t)PyTuple_Size(tuple)};
-    bool good = (list->texts = malloc((list->count + 1) * sizeof *list->texts)) || PyErr_NoMemory();
-    for (size_t i = 0; good && i < list->count; i++) {
-        PyObject *text = PyTuple_GetItem(tuple, (Py_ssize_t)i);
-        if (i + 16 < list->count) PREFETCH((char *)PyTuple_GetItem(tuple, (Py_ssize_t)i + 16) + 16);
-        if (PyBytes_CheckExact(text)) list->texts[i] = span_of_bytes(text);
-        else good = (PyUnicode_CheckExact(text) ? add_str : add_view)(list, text, &list->texts[i]);
+    *list = (text_list){0};
+    Py_ssize_t count = PyTuple_Size(tuple);
+    bool good = span_list_reserve(&list->texts, (size_t)count) == BPE_OK || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; good && i < count; i++) {
+        PyObject *text = PyTuple_GetItem(tuple, i);
+        if (i + 16 < count) PREFETCH((char *)PyTuple_GetItem(tuple, i + 16) + 16);
+        good = PyUnicode_CheckExact(text) ? add_str(list, text)
+               : PyBytes_CheckExact(text) ? add_span(list, span_of_bytes(text))
+               : PyTuple_Check(text)      ? add_packed(list, text)
+                                          : add_view(list, text);
     }
     return good && (!list->code_count || copy_codes(list));
 }
 
 static void close_texts(text_list *list) {
     while (list->views.count) PyBuffer_Release(&list->views.items[--list->views.count]);
-    void *owned[] = {list->texts, list->codes, list->views.items, list->utf8.items};
+    void *owned[] = {list->texts.items, list->copied.items, list->codes, list->views.items, list->utf8.items};
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 3
+// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 5
 /* Return the end of what was written, or NULL at a surrogate. */
 static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict codes, size_t count) {
     for (const uint32_t *end = codes + count, *stop; codes < end; codes = stop) {
@@ -421,7 +473,7 @@ static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict code
 }
 
 static bpe_status next_text(text_list *list, span *text) {
-    *text = list->texts[list->done++];
+    *text = list->texts.items[list->done++];
     if (text->data || !text->length) return BPE_OK;
     TRY(byte_list_reserve(&list->utf8, 4 * text->length));
     uint8_t *end = write_codes(list->utf8.items, list->next_codes, text->length);
@@ -433,7 +485,10 @@ static bpe_status next_text(text_list *list, span *text) {
 
 /* Raise the error of the text at which next_text stopped. */
 static PyObject *fail_on_text(const text_list *list) {
-    return utf8_of(PyTuple_GetItem(list->tuple, (Py_ssize_t)list->done - 1));
+    size_t earlier = 0;
+    for (size_t i = 0; i + 1 < list->done; i++)
+        earlier += !list->texts.items[i].data && list->texts.items[i].length;
+    return utf8_of(list->copied.items[earlier]);
 }
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 1 fence 0
@@ -490,28 +545,86 @@ static PyObject *py_encode(PyObject *Py_UNUSED(module), PyObject *const *args, P
 }
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 0
-enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20 };
+/* A Python object that owns a block from malloc, and shows it as a buffer. */
+typedef struct {
+    PyObject base;
+    void *data;
+    size_t size;
+} owner;
 
-static bpe_status encode_each(bpe_encoder *e, text_list *texts, const uint8_t *allowed, double dropout,
-                              uint64_t first_seed, uint64_t *ends) {
+static PyTypeObject *owner_type; /* made when the module is loaded */
+
+static int view_owned(PyObject *self, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, self, ((owner *)self)->data, (Py_ssize_t)((owner *)self)->size, 0, flags);
+}
+
+static void free_owner(PyObject *self) {
+    free(((owner *)self)->data);
+    PyObject_Free(self);
+    Py_DECREF(owner_type);
+}
+
+static bool make_owner_type(void) {
+    static PyType_Slot slots[] = {
+        {Py_bf_getbuffer, (void *)view_owned}, {Py_tp_dealloc, (void *)free_owner}, {0}};
+    static PyType_Spec spec = {"bpe_nbdev._engine.Owner", sizeof(owner), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return owner_type || (owner_type = (PyTypeObject *)PyType_FromSpec(&spec));
+}
+
+/* Take over the block, and give back what it has beyond `size`. */
+static PyObject *owner_of(void *data, size_t size) {
+    void *smaller = realloc(data, size + 1);
+    owner *self = smaller ? PyObject_New(owner, owner_type) : NULL;
+    if (self) self->data = smaller, self->size = size;
+    else free(smaller ? smaller : data);
+    return self ? (PyObject *)self : PyErr_NoMemory();
+}
+
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 1
+#define FEW_IDS_HELD (1 << 14)
+
+/* Empty the list into one of 16-bit ids. */
+static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
+    TRY(byte_list_reserve(narrow, 2 * ids->count));
+    uint16_t *restrict to = (void *)(narrow->items + narrow->count);
+    const uint32_t *restrict from = ids->items;
+    size_t left = ids->count;
+    for (; left >= 16; left -= 16, to += 16, from += 16) /* a fixed length becomes vector instructions */
+        for (int i = 0; i < 16; i++) to[i] = (uint16_t)from[i];
+    while (left--) *to++ = (uint16_t)*from++;
+    narrow->count += 2 * ids->count;
+    ids->count = 0;
+    return BPE_OK;
+}
+
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 2
+enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20, NARROW_IDS = 1 << 22 };
+
+static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
+                              double dropout, uint64_t first_seed, uint64_t *ends) {
     unsigned flags = e->flags;
+    /* Room costs nothing until it is written to. A code point may be three bytes. */
+    size_t likely = smaller(texts->size + 2 * texts->code_count, 1 << 26) + (SHORT_PIECE + 1) * QUEUE_ROOM;
+    TRY(flags & NARROW_IDS ? byte_list_reserve(narrow, 2 * likely) : id_list_reserve(&e->out, likely));
     dropper d = {e, (uint64_t)(dropout * 0x1p53), 0};
     e->segmenter.on_text = dropout ? dropout_segment : encode_segment;
     e->segmenter.text_context = dropout ? (void *)&d : e;
-    for (size_t i = 0; i < texts->count; i++) {
+    for (size_t i = 0; i < texts->texts.count; i++) {
         e->flags = flags;
         if (i) e->flags &= ~CONTINUES;
         e->segmenter.place = AFTER_TOKEN;
-        if (i == texts->count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
+        if (i == texts->texts.count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text;
         TRY(next_text(texts, &text));
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
         TRY(flags & AS_PIECES     ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
             : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text)
                                   : encode_text(e, text, allowed));
-        ends[i] = e->out.count;
+        ends[i] = narrow->count / 2 + e->out.count;
+        if (flags & NARROW_IDS && e->out.count >= FEW_IDS_HELD) TRY(narrow_ids(&e->out, narrow));
     }
-    return BPE_OK;
+    return flags & NARROW_IDS ? narrow_ids(&e->out, narrow) : BPE_OK;
 }
 
 static PyObject *copy_out(const void *data, size_t size) {
@@ -519,10 +632,18 @@ static PyObject *copy_out(const void *data, size_t size) {
     if (!copy || !size) return copy;
     char *bytes = PyByteArray_AsString(copy);
     PyThreadState *thread = unlock_for(size);
-    if (size >= LARGE_LIST) BPE_ADVISE_TABLE(bytes, size);
     memcpy(bytes, data, size);
     relock_after(thread);
     return copy;
+}
+
+static PyObject *take_ids(bpe_encoder *e, byte_list *narrow) {
+    if (!narrow->items && e->out.capacity <= KEPT_SCRATCH) return copy_out(e->out.items, 4 * e->out.count);
+    PyObject *ids =
+        narrow->items ? owner_of(narrow->items, narrow->count) : owner_of(e->out.items, 4 * e->out.count);
+    if (narrow->items) *narrow = (byte_list){0};
+    else e->out = (id_list){0};
+    return ids;
 }
 
 static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -537,22 +658,24 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
         !to_allowed(h, mask, &allowed))
         return NULL;
     text_list texts;
-    uint64_t *ends = NULL;
-    bpe_encoder *e = NULL;
+    PyObject *ends = NULL;
+    bpe_encoder *e;
     if (open_texts(&texts, tuple) &&
-        ((ends = malloc((texts.count + 1) * sizeof *ends)) || PyErr_NoMemory()) &&
+        (ends = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(8 * texts.texts.count))) &&
         (e = take_encoder(h, flags))) {
+        uint64_t *end_of = (void *)PyByteArray_AsString(ends);
+        byte_list narrow = {0};
         unlocked u;
         e->poller = unlock(&u, poll, NULL);
-        bpe_status status = encode_each(e, &texts, allowed, dropout, seed, ends);
+        bpe_status status = encode_each(e, &texts, &narrow, allowed, dropout, seed, end_of);
         relock(&u);
-        result = status == BPE_OK             ? Py_BuildValue("NN", copy_out(e->out.items, 4 * e->out.count),
-                                                              copy_out(ends, 8 * texts.count))
-                 : status == BPE_BAD_ARGUMENT ? fail_on_text(&texts)
-                                              : fail_to_encode(e, status);
+        if (status == BPE_OK) result = Py_BuildValue("NO", take_ids(e, &narrow), ends);
+        else if (status == BPE_BAD_ARGUMENT) fail_on_text(&texts);
+        else fail_to_encode(e, status);
+        free(narrow.items);
         return_encoder(h, e);
     }
-    free(ends);
+    Py_XDECREF(ends);
     close_texts(&texts);
     return result;
 }
@@ -574,7 +697,7 @@ static bpe_status find_spellings(const bpe_tokenizer *t, const added_pass *pass,
 }
 
 static bpe_status spellings_in(const bpe_tokenizer *t, text_list *texts, poller *w, id_list *found) {
-    for (span text; texts->done < texts->count;) {
+    for (span text; texts->done < texts->texts.count;) {
         TRY(next_text(texts, &text));
         for (int pass = 0; text.length && pass < 2; pass++)
             TRY(find_spellings(t, &t->passes[pass], text, w, found));
@@ -737,15 +860,49 @@ static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
 // %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 0
 #include "json_lines.c"
 
+static bool use_vectors; /* set when the module is loaded */
+
+/* Pass over blocks of valid characters of up to three bytes. What is returned is the start of a character. */
+static WITH_VECTORS const uint8_t *skip_valid_blocks(const uint8_t *p, const uint8_t *end) {
+#ifdef HAS_VECTORS
+    while (end - p >= 64) {
+        block b = block_at(p);
+        uint64_t wide = having(b, 0x80), cut = 0;
+        if (wide) {
+            uint64_t firsts = between(b, 0xC2, 0xEF), threes = between(b, 0xE0, 0xEF);
+            uint64_t low = between(b, 0x80, 0x9F), high = between(b, 0xA0, 0xBF), tails = low | high;
+            uint64_t overlong = equal_to(b, 0xE0) << 1 & low, surrogates = equal_to(b, 0xED) << 1 & high;
+            if (wide != (firsts | tails) || tails != (firsts << 1 | threes << 2) || overlong || surrogates)
+                break;
+            cut = (firsts >> 63) + 2 * (threes >> 62 & 1); /* of a character that ends in the next block */
+        }
+        p += 64 - cut;
+    }
+#else
+    (void)end;
+#endif
+    return p;
+}
+
+static size_t quick_utf8_prefix(span text) {
+    const uint8_t *p = text.data, *end = p + text.length;
+    for (size_t valid = 1; valid; p += valid) {
+        if (use_vectors) p = skip_valid_blocks(p, end);
+        valid = utf8_prefix((span){p, smaller(64, (size_t)(end - p))});
+    }
+    return (size_t)(p - text.data);
+}
+
 static PyObject *py_utf8_prefix(PyObject *Py_UNUSED(module), PyObject *bytes) {
     if (!PyBytes_AsString(bytes)) return NULL;
     span text = span_of_bytes(bytes);
     PyThreadState *thread = unlock_for(text.length);
-    size_t length = utf8_prefix(text);
+    size_t length = quick_utf8_prefix(text);
     relock_after(thread);
     return PyLong_FromSize_t(length);
 }
 
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 1
 /* Copy the text with each CR LF or lone CR as LF, and return the length of that. With no `out`, only measure.
  */
 static size_t unix_newlines(span text, uint8_t *out) {
@@ -778,37 +935,48 @@ static PyObject *py_unix_newlines(PyObject *Py_UNUSED(module), PyObject *bytes) 
     return copy;
 }
 
-// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 1
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 2
 /* A list with the bytes at each of the places, or None for NOT_PLAIN. */
-static PyObject *list_at(span data, const uint64_t *starts, const uint64_t *ends, size_t count, size_t step) {
-    char **homes = new_table(count, sizeof *homes);
-    PyObject *list = homes ? PyList_New((Py_ssize_t)count) : PyErr_NoMemory();
-    for (size_t i = 0; list && i < count; i++) {
-        uint64_t start = starts[i * step], length = ends[i * step] - start;
-        PyObject *item =
-            start == NOT_PLAIN ? Py_NewRef(Py_None) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
+static PyObject *list_at(span data, place_list places) {
+    char **homes = new_table(places.count, sizeof *homes);
+    PyObject *list = homes ? PyList_New((Py_ssize_t)places.count) : PyErr_NoMemory();
+    size_t total = 0;
+    for (size_t i = 0; list && i < places.count; i++) {
+        const uint64_t *place = places.items + 2 * i, length = place[1] - place[0];
+        PyObject *item = place[0] == NOT_PLAIN ? Py_NewRef(Py_None)
+                         : fits(place, data)   ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length)
+                                               : NULL;
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
-        else if (length) homes[i] = PyBytes_AsString(item);
+        else if (item != Py_None && length) homes[i] = PyBytes_AsString(item), total += (size_t)length;
     }
-    PyThreadState *thread = unlock_for(data.length);
-    for (size_t i = 0; list && i < count; i++)
-        if (homes[i])
-            memcpy(homes[i], data.data + starts[i * step], (size_t)(ends[i * step] - starts[i * step]));
+    PyThreadState *thread = unlock_for(total);
+    for (size_t i = 0; list && i < places.count; i++) {
+        const uint64_t *place = places.items + 2 * i;
+        if (homes[i]) memcpy(homes[i], data.data + place[0], (size_t)(place[1] - place[0]));
+    }
     relock_after(thread);
     free(homes);
     return list;
 }
 
-/* Take over the list of places. */
-static PyObject *list_or_fail(bpe_status status, span data, u64_list places) {
-    PyObject *list = status != BPE_OK ? fail(status, NULL)
-                     : places.count   ? list_at(data, places.items, places.items + 1, places.count / 2, 2)
-                                      : PyList_New(0);
-    free(places.items);
+static PyObject *py_texts_at(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *places;
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*S", &data, &places)) return NULL;
+    PyObject *list = list_at(span_of(&data), places_in(places));
+    PyBuffer_Release(&data);
     return list;
 }
 
-// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 2
+/* Take over the list. */
+static PyObject *places_or_fail(bpe_status status, u64_list places) {
+    PyObject *bytes =
+        status == BPE_OK ? bytes_of((span){(uint8_t *)places.items, 8 * places.count}) : fail(status, NULL);
+    free(places.items);
+    return bytes;
+}
+
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 3
 static bpe_status find_between(span text, span separator, u64_list *places) {
     const uint8_t *start = text.data, *end = text.data + text.length;
     for (const uint8_t *p = start; (p = memchr(p, separator.data[0], (size_t)(end - p)));) {
@@ -822,7 +990,7 @@ static bpe_status find_between(span text, span separator, u64_list *places) {
     return add_place(places, (size_t)(start - text.data), text.length);
 }
 
-static PyObject *py_split_at(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *py_places_between(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *data, *mark;
     if (!PyArg_ParseTuple(args, "SS", &data, &mark)) return NULL;
     span text = span_of_bytes(data), separator = span_of_bytes(mark);
@@ -831,53 +999,73 @@ static PyObject *py_split_at(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = unlock_for(text.length);
     bpe_status status = find_between(text, separator, &places);
     relock_after(thread);
-    return list_or_fail(status, text, places);
+    return places_or_fail(status, places);
 }
 
-static PyObject *py_json_texts(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *name;
+/* Returns the texts in one `bytes`, their places, and whether every line was plain. */
+static PyObject *py_json_places(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *field, *result = NULL;
     Py_buffer lines;
-    if (!PyArg_ParseTuple(args, "y*S", &lines, &name)) return NULL;
-    span field = span_of_bytes(name);
-    u64_list places = {0};
-    uint8_t *texts = malloc((size_t)lines.len + 1);
-    PyThreadState *thread = unlock_for((size_t)lines.len);
-    bpe_status status = texts ? find_texts(span_of(&lines), field, texts, &places) : BPE_NO_MEMORY;
-    relock_after(thread);
-    PyObject *list = list_or_fail(status, (span){texts, (size_t)lines.len}, places);
-    free(texts);
+    if (!PyArg_ParseTuple(args, "y*S", &lines, &field)) return NULL;
+    PyObject *texts = PyBytes_FromStringAndSize(NULL, lines.len);
+    if (texts) {
+        span name = span_of_bytes(field);
+        uint8_t *out = (uint8_t *)PyBytes_AsString(texts);
+        u64_list places = {0};
+        PyThreadState *thread = unlock_for((size_t)lines.len);
+        bpe_status status = find_texts(span_of(&lines), name, out, &places);
+        bool plain = true;
+        for (size_t i = 0; i < places.count; i += 2) plain &= places.items[i] != NOT_PLAIN;
+        relock_after(thread);
+        result = Py_BuildValue("NNO", texts, places_or_fail(status, places), plain ? Py_True : Py_False);
+    }
     PyBuffer_Release(&lines);
-    return list;
+    return result;
 }
 
-static PyObject *py_cut_at(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *array;
-    Py_buffer data;
-    if (!PyArg_ParseTuple(args, "y*S", &data, &array)) return NULL;
-    const uint64_t *offsets = (void *)PyBytes_AsString(array);
-    size_t count = (size_t)Py_SIZE(array) / 8;
-    bool valid = count && offsets[count - 1] <= (uint64_t)data.len;
-    for (size_t i = 1; i < count; i++) valid &= offsets[i - 1] <= offsets[i];
-    PyObject *list = valid ? list_at(span_of(&data), offsets, offsets + 1, count - 1, 1)
-                           : PyErr_Format(PyExc_ValueError, "the offsets do not fit the data");
-    PyBuffer_Release(&data);
-    return list;
+// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 4
+static bpe_status keep_filled(span data, place_list places, bool raw, bool paragraphs, u64_list *kept) {
+    for (size_t i = 0; i < places.count; i++) {
+        uint64_t start = places.items[2 * i], end = places.items[2 * i + 1], first = start;
+        if (start > end || end > data.length) return BPE_BAD_ARGUMENT;
+        while (!raw && first < end && (data.data[first] == ' ' || data.data[first] - 9u < 5)) first++;
+        if (first == end) continue;
+        while (paragraphs && start < end && data.data[start] == '\n') start++;
+        while (paragraphs && start < end && data.data[end - 1] == '\n') end--;
+        TRY(add_place(kept, start, end));
+    }
+    return BPE_OK;
+}
+
+static PyObject *py_filled_places(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *bytes, *array;
+    int raw, paragraphs;
+    if (!PyArg_ParseTuple(args, "SSpp", &bytes, &array, &raw, &paragraphs)) return NULL;
+    span data = span_of_bytes(bytes);
+    place_list places = places_in(array);
+    u64_list kept = {0};
+    PyThreadState *thread = unlock_for(data.length);
+    bpe_status status = keep_filled(data, places, raw, paragraphs, &kept);
+    relock_after(thread);
+    return places_or_fail(status, kept);
 }
 
 // %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
     if (!PyArg_ParseTuple(triple, "SSS", &data, &ends, &counts)) return false;
-    *pieces = (piece_list){(void *)PyBytes_AsString(data), (void *)PyBytes_AsString(ends),
-                           (void *)PyBytes_AsString(counts), (size_t)PyBytes_Size(ends) / 8};
-    bool valid = PyBytes_Size(counts) == PyBytes_Size(ends);
-    for (size_t i = 0; valid && i < pieces->count; i++)
-        valid = pieces->counts[i] && pieces->ends[i] > (i ? pieces->ends[i - 1] : 0) &&
-                pieces->ends[i] <= (uint64_t)PyBytes_Size(data);
-    if (!valid)
-        PyErr_SetString(PyExc_ValueError,
-                        "every piece must have at least one byte and a count of at least 1");
-    return valid;
+    const piece_list list = *pieces =
+        (piece_list){(void *)PyBytes_AsString(data), (void *)PyBytes_AsString(ends),
+                     (void *)PyBytes_AsString(counts), (size_t)Py_SIZE(ends) / 8};
+    bool valid = Py_SIZE(counts) == Py_SIZE(ends);
+    uint64_t size = (uint64_t)Py_SIZE(data), end = 0;
+    PyThreadState *thread = unlock_for(8 * list.count);
+    for (size_t i = 0; valid && i < list.count; end = list.ends[i++])
+        valid = list.counts[i] && list.ends[i] > end;
+    relock_after(thread);
+    if (valid && end <= size) return true;
+    PyErr_SetString(PyExc_ValueError, "every piece must have at least one byte and a count of at least 1");
+    return false;
 }
 
 /* Its contents are for the caller to write. */
@@ -927,7 +1115,7 @@ static void return_counter(handle *h, counter c) {
 }
 
 static bpe_status count_each(counter *c, const bpe_tokenizer *t, poller *w, text_list *texts) {
-    for (span text; texts->done < texts->count;) {
+    for (span text; texts->done < texts->texts.count;) {
         TRY(next_text(texts, &text));
         TRY(count_text(c, t, w, text));
     }
@@ -1057,15 +1245,17 @@ static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     for (Py_ssize_t i = 0; i < PyTuple_Size(parts) && i < BUCKETS; i++)
         if (!to_pieces(PyTuple_GetItem(parts, i), &lists[i])) return NULL;
     const uint64_t *chosen = (void *)PyBytes_AsString(indices);
-    size_t size = 0, count = (size_t)Py_SIZE(indices) / 8;
-    for (size_t i = 0; i < count; i++) {
-        const piece_list *list = chosen[i] >> INDEX_BITS < BUCKETS ? &lists[chosen[i] >> INDEX_BITS] : NULL;
-        if (!list || index_in(chosen[i]) >= list->count)
-            return PyErr_Format(PyExc_IndexError, "there is no such piece");
-        size += piece_at(list->data, list->ends, index_in(chosen[i])).length;
-    }
+    size_t size, count = (size_t)Py_SIZE(indices) / 8;
+    PyThreadState *thread = unlock_for(8 * count);
+    bool found = measure_chosen(lists, chosen, count, &size);
+    relock_after(thread);
+    if (!found) return PyErr_Format(PyExc_IndexError, "there is no such piece");
     PyObject *result = Py_BuildValue("NNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count));
-    if (result) select_pieces(lists, chosen, count, room_in(result));
+    if (!result) return NULL;
+    piece_room room = room_in(result);
+    thread = unlock_for(8 * count);
+    select_pieces(lists, chosen, count, room);
+    relock_after(thread);
     return result;
 }
 
@@ -1112,10 +1302,11 @@ static PyMethodDef functions[] = {
     {"decode", py_decode, METH_VARARGS, NULL},
     {"split", py_split, METH_VARARGS, NULL},
     {"utf8_prefix", py_utf8_prefix, METH_O, NULL},
-    {"split_at", py_split_at, METH_VARARGS, NULL},
-    {"cut_at", py_cut_at, METH_VARARGS, NULL},
+    {"texts_at", py_texts_at, METH_VARARGS, NULL},
+    {"places_between", py_places_between, METH_VARARGS, NULL},
+    {"filled_places", py_filled_places, METH_VARARGS, NULL},
     {"unix_newlines", py_unix_newlines, METH_O, NULL},
-    {"json_texts", py_json_texts, METH_VARARGS, NULL},
+    {"json_places", py_json_places, METH_VARARGS, NULL},
     {"take", py_take, METH_VARARGS, NULL},
     {"spellings", py_spellings, METH_VARARGS, NULL},
     {"find_cut", py_find_cut, METH_VARARGS, NULL},
@@ -1138,7 +1329,8 @@ PyMODINIT_FUNC PyInit__engine(void) {
     PyObject *os = PyImport_ImportModule("os"),
              *random = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
     if (random && !hash_seed) hash_seed = read_u64((uint8_t *)PyBytes_AsString(random));
-    PyObject *module = random && find_is_ascii() ? PyModule_Create(&definition) : NULL;
+    use_vectors = has_vectors();
+    PyObject *module = random && find_is_ascii() && make_owner_type() ? PyModule_Create(&definition) : NULL;
     Py_XDECREF(random);
     Py_XDECREF(os);
 #ifdef Py_GIL_DISABLED

@@ -1,19 +1,28 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/07_blocks.ipynb cell 8 fence 0
 #define BATCH 256               /* pieces are found about this many at a time */
-#define BATCH_ROOM (BATCH + 80) /* the last block may overshoot, by six dozen */
+#define BATCH_ROOM (BATCH + 80) /* the last block may overshoot */
 #define BLOCK_READ (64 + 3)     /* a character may begin in a block's last byte */
 
-/* Append `start` plus the place of each bit. It writes twelve at a time, whether or not there are so many,
+/* Like lowest_bit, but any number will do if no bit is set. A test for that would become a branch. */
+static ALWAYS_INLINE WITH_VECTORS size_t lowest_bit_or_any(uint64_t bits) {
+#if defined(HAS_VECTORS) && defined(__x86_64__)
+    return (size_t)_tzcnt_u64(bits);
+#else
+    return lowest_bit(bits | UINT64_C(1) << 63);
+#endif
+}
+
+/* Append `start` plus the place of each bit. It writes eight at a time, whether or not there are so many,
  * which leaves fewer branches to predict. */
-static ALWAYS_INLINE size_t *write_places(size_t *next, size_t start, uint64_t bits) {
+static inline WITH_VECTORS size_t *write_places(size_t *next, size_t start, uint64_t bits) {
     uint64_t pairs = bits - (bits >> 1 & UINT64_MAX / 3),
              fours = (pairs & UINT64_MAX / 5) + (pairs >> 2 & UINT64_MAX / 5);
     size_t *end =
         next + (((fours + (fours >> 4)) & UINT64_MAX / 17) * (UINT64_MAX / 255) >> 56); /* counts the bits */
     do {
-        UNROLL(12)
-        for (int i = 0; i < 12; i++, bits &= bits - 1) *next++ = start + (bits ? lowest_bit(bits) : 64);
+        UNROLL(8)
+        for (int i = 0; i < 8; i++, bits &= bits - 1) *next++ = start + lowest_bit_or_any(bits);
     } while (bits);
     return end;
 }
@@ -110,21 +119,21 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
 
 // %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. */
-static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, const split_rule *rule,
+static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, split_family family, unsigned digits,
                                                       size_t *easy) {
     block b = block_at(p);
     masks m = ascii_masks(b);
     if (m.hard) m = with_wide_characters(m, b, p);
     m.hard |= equal_to(b, '\'') & m.letters >> 1 & ~(m.blanks << 1);
     uint64_t starts = 0, newlines = equal_to(b, '\n') | equal_to(b, '\r');
-    switch (rule->family) {
+    switch (family) {
     case GPT2:
-    case SMOLLM: starts = gpt2_starts(m, rule->family); break;
+    case SMOLLM: starts = gpt2_starts(m, family); break;
     case LLAMA3:
-    case CL100K: starts = llama3_starts(m, newlines, rule->digits); break;
+    case CL100K: starts = llama3_starts(m, newlines, digits); break;
     case O200K:
         m.hard |= equal_to(b, '/') & newlines << 1;
-        starts = o200k_starts(&m, newlines, rule->digits);
+        starts = o200k_starts(&m, newlines, digits);
         break;
     case UNSPLIT:
     case SUPERWORD: m.hard = 1; break; /* these have no rules for masks */
@@ -136,12 +145,13 @@ static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, const sp
 // %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
  * caller must pass before blocks are worth trying again. */
-static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
-                                        size_t *count) {
+static ALWAYS_INLINE WITH_VECTORS size_t take_blocks(split_family family, unsigned digits, span text,
+                                                     size_t start, size_t *ends, size_t *count) {
     size_t found = *count, resume = start;
     while (found < BATCH && text.length - start >= BLOCK_READ) {
         size_t easy;
-        uint64_t cuts = block_cuts(text.data + start, rule, &easy);
+        PREFETCH((const void *)((uintptr_t)text.data + start + 2048)); /* which may lie past the end */
+        uint64_t cuts = block_cuts(text.data + start, family, digits, &easy);
         resume = start + easy;
         if (!cuts) break;
         found = (size_t)(write_places(ends + found, start, cuts) - ends);
@@ -150,6 +160,16 @@ static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_
     }
     *count = found;
     return resume;
+}
+
+static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
+                                        size_t *count) {
+    switch (rule->family) {
+    case GPT2: return take_blocks(GPT2, 0, text, start, ends, count);
+    case LLAMA3:
+    case CL100K: return take_blocks(LLAMA3, rule->digits, text, start, ends, count);
+    default: return take_blocks(rule->family, rule->digits, text, start, ends, count);
+    }
 }
 #else
 static size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends, size_t *count) {

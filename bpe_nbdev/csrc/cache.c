@@ -12,9 +12,11 @@ static inline size_t length_of(piece_key key) {
     return (size_t)(is_long(key) ? key.high % LONG_KEY : key.high >> 56 & 15);
 }
 static inline bool same_key(piece_key a, piece_key b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
-static inline uint64_t key_hash(piece_key key) {
-    return ((key.high + BPE_HASH_SEED) * GOLDEN ^ key.low) * GOLDEN;
+static inline uint64_t secret_factor(void) { return GOLDEN + 2 * (uint64_t)(BPE_HASH_SEED); }
+static inline uint64_t hash_with(piece_key key, uint64_t factor) {
+    return (key.high * factor ^ key.low) * GOLDEN;
 }
+static inline uint64_t key_hash(piece_key key) { return hash_with(key, secret_factor()); }
 
 static NEVER_INLINE piece_key long_key(const uint8_t *p, size_t length) {
     uint64_t hash = BPE_HASH_SEED;
@@ -26,20 +28,31 @@ static NEVER_INLINE piece_key long_key(const uint8_t *p, size_t length) {
     return (piece_key){hash ^ hash >> 32, LONG_KEY | length};
 }
 
+// %% nbs/02_csrc/19_cache.ipynb cell 9 fence 1
+#define FOR_EACH_LENGTH(f)                                                                                   \
+    {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)}
+#define FULL_BYTES(count) ((UINT64_C(1) << 8 * (count)) - 1)
+#define LOW_MASK(length) ((length) < 8 ? FULL_BYTES((length) % 8) : UINT64_MAX)
+#define HIGH_MASK(length) ((length) < 8 ? 0 : FULL_BYTES((length) % 8))
+#define TOP_BYTE(length) ((uint64_t)(length) << 56)
+
+/* Sixteen bytes can be read at p. */
+static ALWAYS_INLINE piece_key short_key(const uint8_t *p, size_t length) {
+    static const struct {
+        uint64_t low[16], high[16], top[16];
+    } masks = {FOR_EACH_LENGTH(LOW_MASK), FOR_EACH_LENGTH(HIGH_MASK), FOR_EACH_LENGTH(TOP_BYTE)};
+    return (piece_key){read_u64(p) & masks.low[length],
+                       (read_u64(p + 8) & masks.high[length]) | masks.top[length]};
+}
+
 /* The key of the piece at p, in a text that may be read up to `end`. */
 static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uint8_t *end) {
-    static const uint8_t ones_then_zeros[32] = {255, 255, 255, 255, 255, 255, 255, 255,
-                                                255, 255, 255, 255, 255, 255, 255, 255};
     if (!LIKELY(length <= SHORT_PIECE)) return long_key(p, length);
-    if (!LIKELY(end - p >= 16)) {
-        piece_key key = {0, (uint64_t)length << 56};
-        for (size_t i = 0; i < length && i < 8; i++) key.low |= (uint64_t)p[i] << 8 * i;
-        for (size_t i = 8; i < length; i++) key.high |= (uint64_t)p[i] << 8 * (i - 8);
-        return key;
-    }
-    const uint8_t *mask = ones_then_zeros + 16 - length;
-    return (piece_key){read_u64(p) & read_u64(mask),
-                       (read_u64(p + 8) & read_u64(mask + 8)) | (uint64_t)length << 56};
+    if (LIKELY(end - p >= 16)) return short_key(p, length);
+    piece_key key = {0, TOP_BYTE(length)};
+    for (size_t i = 0; i < length && i < 8; i++) key.low |= (uint64_t)p[i] << 8 * i;
+    for (size_t i = 8; i < length; i++) key.high |= (uint64_t)p[i] << 8 * (i - 8);
+    return key;
 }
 
 // %% nbs/02_csrc/19_cache.ipynb cell 12 fence 0
@@ -93,7 +106,13 @@ static inline size_t record_size(piece_key key, size_t count) {
     return RECORD_IDS + count + (is_long(key) ? (length_of(key) + 3) / 4 : 0);
 }
 
-/* Fill the free slot that find_slot gave. The caller has made room. */
+/* Take a free slot for a piece whose ids are not known yet. It points into the first record. */
+static inline void claim(piece_cache *c, uint32_t *slot, uint32_t hash) {
+    *slot = 1 << 8 | (uint8_t)hash;
+    c->stored++;
+}
+
+/* Fill the slot that is free, or was claimed, for this piece. The caller has made room. */
 static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key, const uint8_t *bytes,
                                   const uint32_t *ids, size_t count) {
     TRY(id_list_reserve(&c->records, LONGEST_RECORD + COPIED_IDS));
@@ -102,9 +121,9 @@ static inline bpe_status remember(piece_cache *c, uint32_t *slot, piece_key key,
     record[RECORD_COUNT] = (uint32_t)count + is_long(key) * UNCONFIRMED;
     copy_ids(record + RECORD_IDS, ids, count);
     if (is_long(key)) memcpy(record + RECORD_IDS + count, bytes, length_of(key));
+    c->stored += !*slot;
     *slot = (uint32_t)c->records.count << 8 | (uint8_t)cache_hash(key);
     c->records.count += record_size(key, count);
-    c->stored++;
     return BPE_OK;
 }
 

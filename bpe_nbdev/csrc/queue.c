@@ -5,20 +5,28 @@ static size_t cut_batch(const bpe_tokenizer *t, const uint8_t *text, size_t star
     bool (*crossable)[256] = t->pairs.crossable;
     const wide_joins *joins = t->joins;
     size_t count = 0, position = start + 1;
-    for (; position < end && count < BATCH; position++) {
+    while (position < end && count < BATCH) {
         ends[count] = position; /* written always and kept only at a cut: no branch to mispredict */
         uint8_t before = text[position - 1], after = text[position];
-        bool safe = !crossable[before][after], wanted = (before != after) | (position % 8 == 0);
-        if (!safe & (after >= FIRST_WIDE) && joins && position >= 3 && end - position >= 3)
-            safe = !may_join(joins, text + position);
-        count += safe & wanted;
+        bool safe = !crossable[before][after];
+        if (after >= FIRST_WIDE && joins && position >= 3 && end - position >= 3) {
+            count += safe || !may_join(joins, text + position);
+            position += 3;
+        } else if (after >= 0xC0) { /* a character of two bytes */
+            count += safe;
+            position += 2;
+        } else {
+            count += safe & ((before != after) | (position % 8 == 0));
+            position++;
+        }
     }
     if (count < BATCH) ends[count++] = end;
     return count;
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 9 fence 0
-#define QUEUED 512
+#define QUEUED 1024
+#define QUEUE_ROOM (QUEUED + BATCH_ROOM + BATCH)
 
 /* Where the whole-piece rule matters, a fragment must not share the record of a piece with the same bytes. */
 #define FRAGMENT_KEY (UINT64_C(1) << 63)
@@ -31,7 +39,8 @@ typedef struct {
 
 struct queue {
     size_t count;
-    entry entries[QUEUED + BATCH_ROOM + BATCH];
+    entry entries[QUEUE_ROOM];
+    entry *doubtful[QUEUE_ROOM]; /* those whose first slot has another tag */
 };
 
 static inline span span_in(const entry *u) { return (span){u->bytes, length_of(u->key)}; }
@@ -86,16 +95,24 @@ static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 11 fence 0
-static bpe_status merge_new_entries(bpe_encoder *e, entry **entries, const span *pieces, size_t count) {
-    merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, pieces, count);
-    for (size_t i = 0; i < count; i++) {
-        entry *u = entries[i];
-        uint32_t ids[MAX_SCANNED + COPIED_IDS],
-            *slot = find_slot(&e->cache, u->key, u->bytes); /* it may have come twice */
-        if (!*slot)
-            TRY(remember(&e->cache, slot, u->key, u->bytes, ids, ids_in_lane(&e->lanes->lanes[i], ids)));
-        u->record = *slot >> 8;
+typedef struct {
+    size_t count;
+    entry *entries[LANES];
+    uint32_t *slots[LANES]; /* which are claimed */
+    span pieces[LANES];
+} new_entries;
+
+/* Merge and remember them, and empty the list. */
+static bpe_status merge_new_entries(bpe_encoder *e, new_entries *list) {
+    merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, list->pieces, list->count);
+    for (size_t i = 0; i < list->count; i++) {
+        entry *u = list->entries[i];
+        uint32_t ids[MAX_SCANNED + COPIED_IDS];
+        TRY(remember(&e->cache, list->slots[i], u->key, u->bytes, ids,
+                     ids_in_lane(&e->lanes->lanes[i], ids)));
+        u->record = *list->slots[i] >> 8;
     }
+    list->count = 0;
     return BPE_OK;
 }
 
@@ -106,27 +123,36 @@ static inline bool fits_a_lane(const bpe_tokenizer *t, const entry *u) {
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 11 fence 1
-static NEVER_INLINE bpe_status probe_slots(bpe_encoder *e) {
-    entry *new_entries[LANES];
-    span pieces[LANES];
+/* Take each entry's first slot for its own, and return how many are doubtful. */
+static NEVER_INLINE size_t probe_first_slots(const piece_cache *c, queue *q) {
+    const uint32_t *slots = c->slots, *records = c->records.items; /* copies, which can stay in registers */
+    const unsigned shift = c->shift;
     size_t count = 0;
-    const uint32_t *slots = e->cache.slots; /* copies, which the compiler can keep in registers */
-    const unsigned shift = e->cache.shift;
-    for (entry *u = e->queue->entries, *end = u + e->queue->count; u < end; u++) {
-        uint32_t slot = slots[u->hash >> shift];
-        if (!LIKELY((uint8_t)slot == (uint8_t)u->hash))
-            slot = *next_with_tag(&e->cache, u->hash, u->hash >> shift);
-        const uint32_t *record = e->cache.records.items + (u->record = slot >> 8);
+    for (entry *u = q->entries, *end = u + q->count; u < end; u++) {
+        uint32_t hash = u->hash, slot = slots[hash >> shift];
+        const uint32_t *record = records + (u->record = slot >> 8);
         PREFETCH(record);
         PREFETCH(record + RECORD_IDS + COPIED_IDS - 1); /* it may lie across two lines */
-        if (LIKELY(slot) || !fits_a_lane(e->tokenizer, u)) continue;
-        pieces[count] = span_in(u);
-        new_entries[count++] = u;
-        if (count < LANES) continue;
-        TRY(merge_new_entries(e, new_entries, pieces, count));
-        count = 0;
+        q->doubtful[count] = u;
+        count += (uint8_t)slot != (uint8_t)hash;
     }
-    return count ? merge_new_entries(e, new_entries, pieces, count) : BPE_OK;
+    return count;
+}
+
+static NEVER_INLINE bpe_status probe_slots(bpe_encoder *e) {
+    new_entries list;
+    list.count = 0;
+    for (size_t i = 0, count = probe_first_slots(&e->cache, e->queue); i < count; i++) {
+        entry *u = e->queue->doubtful[i];
+        uint32_t *slot = next_with_tag(&e->cache, u->hash, u->hash >> e->cache.shift);
+        PREFETCH(e->cache.records.items + (u->record = *slot >> 8));
+        if (*slot || !fits_a_lane(e->tokenizer, u)) continue;
+        claim(&e->cache, list.slots[list.count] = slot, u->hash);
+        list.pieces[list.count] = span_in(u);
+        list.entries[list.count++] = u;
+        if (list.count == LANES) TRY(merge_new_entries(e, &list));
+    }
+    return list.count ? merge_new_entries(e, &list) : BPE_OK;
 }
 
 /* Append the ids of all that is queued to e->out. */
@@ -139,6 +165,31 @@ static bpe_status empty_queue(bpe_encoder *e) {
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 12 fence 0
+/* Queue pieces up to the first long one, and return how many. Sixteen bytes can be read at each. */
+static NEVER_INLINE size_t queue_short(bpe_encoder *e, const uint8_t *text, size_t start, const size_t *ends,
+                                       size_t count) {
+    entry *u = e->queue->entries + e->queue->count;
+    const uint32_t *slots = e->cache.slots;
+    const unsigned shift = e->cache.shift;
+    const uint64_t factor = secret_factor();
+    size_t i = 0;
+    for (size_t end; i < count && LIKELY((end = ends[i]) - start <= SHORT_PIECE); i++, u++, start = end) {
+        piece_key key = u->key = short_key(u->bytes = text + start, end - start);
+        uint32_t hash = u->hash = (uint32_t)(hash_with(key, factor) >> 32);
+        PREFETCH(&slots[hash >> shift]);
+    }
+    e->queue->count += i;
+    return i;
+}
+
+static void queue_any(bpe_encoder *e, span text, span piece, uint64_t mark) {
+    piece_key key = key_of(piece.data, piece.length, text.data + text.length);
+    key.high |= mark;
+    e->queue->entries[e->queue->count++] = (entry){key, piece.data, cache_hash(key), 0};
+    PREFETCH(&e->cache.slots[cache_hash(key) >> e->cache.shift]);
+}
+
+// %% nbs/02_csrc/21_queue.ipynb cell 12 fence 1
 static bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end);
 
 /* Queue the text from `start` to each of `ends` in turn. A long piece is replaced by its fragments. */
@@ -146,27 +197,17 @@ static ALWAYS_INLINE bpe_status queue_batch(bpe_encoder *e, span text, size_t st
                                             size_t count, bool fragments) {
     TRY(report_work(&e->poller, count));
     const uint64_t mark = fragments && e->tokenizer->takes_whole ? FRAGMENT_KEY : 0;
-    queue *q = e->queue;
-    entry *u = q->entries + q->count;
-    const uint32_t *slots = e->cache.slots;
-    unsigned shift = e->cache.shift;
+    size_t plain = mark ? 0 : count; /* how many of the pieces queue_short may be given */
+    while (plain && text.length - ends[plain - 1] < 16) plain--;
     for (size_t i = 0; i < count; start = ends[i++]) {
+        if (i < plain && (i += queue_short(e, text.data, start, ends + i, plain - i))) start = ends[i - 1];
+        if (i == count) break;
         span piece = {text.data + start, ends[i] - start};
-        if (!LIKELY(piece.length <= SHORT_PIECE) && !fragments &&
-            whole_id(e->tokenizer, piece) == BPE_NO_ID) {
-            q->count = (size_t)(u - q->entries);
+        if (piece.length > SHORT_PIECE && !fragments && whole_id(e->tokenizer, piece) == BPE_NO_ID)
             TRY(queue_fragments(e, text, start, ends[i]));
-            u = q->entries + q->count, slots = e->cache.slots, shift = e->cache.shift;
-            continue;
-        }
-        piece_key key = key_of(piece.data, piece.length, text.data + text.length);
-        key.high |= mark;
-        *u = (entry){key, piece.data, cache_hash(key), 0};
-        PREFETCH(&slots[u->hash >> shift]);
-        u++;
+        else queue_any(e, text, piece, mark);
     }
-    q->count = (size_t)(u - q->entries);
-    return q->count < QUEUED ? BPE_OK : empty_queue(e);
+    return e->queue->count < QUEUED ? BPE_OK : empty_queue(e);
 }
 
 static NEVER_INLINE bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end) {

@@ -36,8 +36,8 @@ static size_t window_end(const split_tables *t, span text, size_t start) {
     return (size_t)(p - text.data);
 }
 
-static ALWAYS_INLINE bpe_status split_window(splitter *s, span text, size_t start, size_t end,
-                                             on_pieces handle, void *context) {
+static bpe_status split_window(splitter *s, span text, size_t start, size_t end, on_pieces handle,
+                               void *context) {
     TRY(byte_list_reserve(&s->room, 2 * (end - start + 64)));
     const uint8_t *starts = find_starts(s->tables, (span){text.data + start, end - start}, s->room.items) + 1;
     size_t ends[BATCH_ROOM], *next = ends;
@@ -46,7 +46,10 @@ static ALWAYS_INLINE bpe_status split_window(splitter *s, span text, size_t star
         UNROLL(8)
         for (int i = 0; i < 64; i += 8)
             bits |= read_u64(starts + i) * UINT64_C(0x0102040810204080) >> 56 << i;
-        if ((next = write_places(next, at, bits)) - ends < BATCH) continue;
+        if (s->use_blocks) next = write_places(next, at, bits);
+        else
+            for (; bits; bits &= bits - 1) *next++ = at + lowest_bit(bits);
+        if (next - ends < BATCH) continue;
         TRY(handle(context, text, start, ends, (size_t)(next - ends)));
         start = next[-1], next = ends;
     }
@@ -55,18 +58,12 @@ static ALWAYS_INLINE bpe_status split_window(splitter *s, span text, size_t star
 }
 
 // %% nbs/02_csrc/09_splitter.ipynb cell 11 fence 1
-static WITH_VECTORS bpe_status split_window_with_vectors(splitter *s, span text, size_t start, size_t end,
-                                                         on_pieces handle, void *context) {
-    return split_window(s, text, start, end, handle, context);
-}
-
 static bpe_status split_text(splitter *s, span text, on_pieces handle, void *context) {
     size_t ends[BATCH_ROOM];
     for (size_t start = 0, end; start < text.length; start = end) {
         if (s->tables) {
             end = window_end(s->tables, text, start);
-            TRY(s->use_blocks ? split_window_with_vectors(s, text, start, end, handle, context)
-                              : split_window(s, text, start, end, handle, context));
+            TRY(split_window(s, text, start, end, handle, context));
         } else {
             size_t count = split_batch(s->rule, s->use_blocks, text, start, ends);
             end = ends[count - 1];

@@ -62,6 +62,17 @@ typedef struct {
 
 static inline size_t index_in(uint64_t chosen) { return (size_t)(chosen % (UINT64_C(1) << INDEX_BITS)); }
 
+/* The bytes that the chosen pieces take go to *size. False if one does not exist. */
+static bool measure_chosen(const piece_list *lists, const uint64_t *chosen, size_t count, size_t *size) {
+    *size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const piece_list *list = chosen[i] >> INDEX_BITS < BUCKETS ? &lists[chosen[i] >> INDEX_BITS] : NULL;
+        if (!list || index_in(chosen[i]) >= list->count) return false;
+        *size += piece_at(list->data, list->ends, index_in(chosen[i])).length;
+    }
+    return true;
+}
+
 static void select_pieces(const piece_list *lists, const uint64_t *chosen, size_t count, piece_room out) {
     for (size_t i = 0, size = 0; i < count; i++) {
         const piece_list *list = &lists[chosen[i] >> INDEX_BITS];

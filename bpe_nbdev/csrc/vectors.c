@@ -16,10 +16,10 @@ __attribute__((target("xsave"))) static bool has_vectors(void) {
 typedef __m256i vector;
 #define VECTOR_BYTES 32
 #define LOAD(p) _mm256_loadu_si256((const void *)(p))
-#define SPLAT(byte) _mm256_set1_epi8((char)(byte))
+#define SPLAT(byte) _mm256_set1_epi32((int)((uint8_t)(byte) * 0x01010101u))
 #define EQUAL _mm256_cmpeq_epi8
 #define SUBTRACT _mm256_sub_epi8
-#define MINIMUM _mm256_min_epu8
+#define GREATER _mm256_cmpgt_epi8
 #define BOTH _mm256_and_si256
 #define BITS_OF(v) (uint32_t)_mm256_movemask_epi8(v)
 
@@ -34,7 +34,7 @@ typedef uint8x16_t vector;
 #define SPLAT(byte) vdupq_n_u8((uint8_t)(byte))
 #define EQUAL vceqq_u8
 #define SUBTRACT vsubq_u8
-#define MINIMUM vminq_u8
+#define GREATER(a, b) vcgtq_s8(vreinterpretq_s8_u8(a), vreinterpretq_s8_u8(b))
 #define BOTH vandq_u8
 
 static inline uint32_t BITS_OF(vector v) {
@@ -52,7 +52,7 @@ typedef v128_t vector;
 #define SPLAT(byte) wasm_u8x16_splat((uint8_t)(byte))
 #define EQUAL wasm_i8x16_eq
 #define SUBTRACT wasm_i8x16_sub
-#define MINIMUM wasm_u8x16_min
+#define GREATER wasm_i8x16_gt
 #define BOTH wasm_v128_and
 #define BITS_OF wasm_i8x16_bitmask
 #endif
@@ -78,19 +78,24 @@ static ALWAYS_INLINE WITH_VECTORS block block_at(const uint8_t *p) {
     return b;
 }
 
-static ALWAYS_INLINE WITH_VECTORS uint64_t equal_to(block b, unsigned byte) {
+static ALWAYS_INLINE WITH_VECTORS uint64_t mask_of(block b) {
     uint64_t mask = 0;
     UNROLL(4)
-    for (int i = 0; i < 64 / VECTOR_BYTES; i++)
-        mask |= (uint64_t)BITS_OF(EQUAL(b.parts[i], SPLAT(byte))) << VECTOR_BYTES * i;
+    for (int i = 0; i < 64 / VECTOR_BYTES; i++) mask |= (uint64_t)BITS_OF(b.parts[i]) << VECTOR_BYTES * i;
     return mask;
+}
+
+static ALWAYS_INLINE WITH_VECTORS uint64_t equal_to(block b, unsigned byte) {
+    UNROLL(4)
+    for (int i = 0; i < 64 / VECTOR_BYTES; i++) b.parts[i] = EQUAL(b.parts[i], SPLAT(byte));
+    return mask_of(b);
 }
 
 static ALWAYS_INLINE WITH_VECTORS uint64_t between(block b, unsigned first, unsigned last) {
     UNROLL(4)
     for (int i = 0; i < 64 / VECTOR_BYTES; i++)
-        b.parts[i] = MINIMUM(SUBTRACT(b.parts[i], SPLAT(first)), SPLAT(last - first + 1));
-    return ~equal_to(b, last - first + 1);
+        b.parts[i] = GREATER(SPLAT(128 + last - first + 1), SUBTRACT(b.parts[i], SPLAT(128 + first)));
+    return mask_of(b);
 }
 
 static ALWAYS_INLINE WITH_VECTORS uint64_t having(block b, unsigned bit) {

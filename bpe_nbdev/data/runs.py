@@ -9,7 +9,6 @@ __all__ = ['encoder_for', 'Staging', 'on_workers']
 import io
 import json
 import secrets
-import struct
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -30,11 +29,12 @@ from ..corpus.plain import Bundle, bundled, whole_documents
 from ..corpus.records import Located
 from ..corpus.remote import is_url
 from .layouts import LEARNED, MASK_SHIFT, STARTS
+from ..engine import NARROW_IDS
 from ..engine.encoding import BpeEncoder, Encoded, Encoder, choose
 from ..engine.jobs import JOB_BYTES, Job
 from ..engine.workers import map_parts
 from ..support.files import naming
-from ..support.parallel import stop_if_cancelled
+from ..support.parallel import map_in_order, stop_if_cancelled
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/04_runs.ipynb #25717e75
@@ -47,6 +47,8 @@ class _BpeEncoder(BpeEncoder):
 
     def __init__(self, tok: Tokenizer, **options: Any) -> None:
         super().__init__(tok._engine, choose(tok.model, **options))
+        if tok.vocab_size <= 2**16:  # which halves what is copied on the way to the disk
+            self.choices = self.choices._replace(flags=self.choices.flags | NARROW_IDS)
         specials = tok.model.special_tokens.items()
         self._reported = {token_id: token for token, token_id in specials if token_id not in self.choices.allowed}
 
@@ -55,6 +57,9 @@ class _BpeEncoder(BpeEncoder):
 
     def cut_finder(self) -> Callable[[bytes], int] | None:
         return None if self.whole else super().cut_finder()
+
+    def takes_packed(self) -> bool:
+        return not self.whole and super().takes_packed()
 
     def encode(self, job: Job) -> Encoded:
         met = Counter(self.engine.spellings(job.texts) if self._reported else ())
@@ -150,7 +155,12 @@ def encoder_for(
     return encoder, facts
 
 # %% ../../nbs/10_data/04_runs.ipynb #fd741fa5
-_LENGTHS = struct.Struct("<2Q")  # of a run's ids and of its ends, which follow
+class _Stored(NamedTuple):
+    """Where a run lies in a staged file: its ids, and then its ends."""
+
+    offset: int
+    tokens: int
+    documents: int
 
 
 class Staging(NamedTuple):
@@ -161,31 +171,31 @@ class Staging(NamedTuple):
     threads: int
 
 
-def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path | bytes, Counter[str]]:
+def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path | bytes, list[_Stored], Counter[str]]:
     folder, dtype, threads = staging
     if not folder.is_dir():
         if not isinstance(part, Corpus) or not all(map(is_url, part.paths)):
             raise ValueError(f"a worker cannot see {folder}: put the shards on a file system that all workers share")
         with tempfile.TemporaryDirectory() as own:
-            staged, found = _stage(encoder, staging._replace(folder=Path(own)), part)
-            return cast(Path, staged).read_bytes(), found
-    path = folder / secrets.token_hex(8)
+            staged, runs, found = _stage(encoder, staging._replace(folder=Path(own)), part)
+            return cast(Path, staged).read_bytes(), runs, found
+    path, runs = folder / secrets.token_hex(8), []
     spellings: Counter[str] = Counter()
     for run in encoder.stream_parts([part], threads):
         stop_if_cancelled()
-        ids = run.ids.astype(dtype)
+        ids = run.ids.astype(dtype, copy=False)
         with naming(path), open(path, "ab") as file:  # not `np.save`, which can overlook a full disk
-            file.writelines([_LENGTHS.pack(len(ids), len(run.ends)), ids.data, run.ends.astype("<i8").data])
+            runs.append(_Stored(file.tell(), len(ids), len(run.ends)))
+            file.writelines([ids.data, run.ends.astype("<i8").data])
         spellings.update(run.spellings)
-    return path, spellings
+    return path, runs, spellings
 
 
-def _staged_runs(staged: Path | bytes, dtype: np.dtype[Any]) -> Iterator[Encoded]:
+def _staged_run(staged: Path | bytes, dtype: np.dtype[Any], run: _Stored) -> Encoded:
     with open(staged, "rb") if isinstance(staged, Path) else io.BytesIO(staged) as file:
-        while lengths := file.read(_LENGTHS.size):
-            tokens, documents = _LENGTHS.unpack(lengths)
-            ids = np.frombuffer(file.read(tokens * dtype.itemsize), dtype, tokens)
-            yield Encoded(ids, np.frombuffer(file.read(documents * 8), "<i8", documents))
+        file.seek(run.offset)
+        ids = np.frombuffer(file.read(run.tokens * dtype.itemsize), dtype, run.tokens)
+        return Encoded(ids, np.frombuffer(file.read(run.documents * 8), "<i8", run.documents))
 
 
 def on_workers(
@@ -193,8 +203,8 @@ def on_workers(
 ) -> Iterator[Encoded]:
     """Like `encoder.stream_parts`, with the parts encoded by an executor's workers."""
     staging.folder.mkdir()
-    for (path, spellings), skipped in map_parts(executor, partial(_stage, encoder, staging), parts, advance):
-        yield from _staged_runs(path, staging.dtype)
+    for (path, runs, spellings), skipped in map_parts(executor, partial(_stage, encoder, staging), parts, advance):
+        yield from map_in_order(partial(_staged_run, path, staging.dtype), runs, threads=2)
         if isinstance(path, Path):
             path.unlink()
         yield Encoded(spellings=spellings, skipped=skipped)

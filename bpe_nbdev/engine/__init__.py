@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
-           'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'Pieces', 'unpack', 'Engine', 'engine_from', 'why_python']
+           'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'Pieces', 'unpack', 'Engine', 'engine_from',
+           'why_python']
 
 # %% ../../nbs/14_engine/01_engine.ipynb #7b35aa70
 import json
@@ -12,7 +13,7 @@ import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
@@ -43,11 +44,30 @@ from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 # %% ../../nbs/14_engine/01_engine.ipynb #e999a486
 ALLOW_SPECIAL, ADD_BOS, ADD_EOS, DROP_MISSING, SKIP_SPECIAL, SKIP_UNKNOWN = 1, 2, 4, 8, 16, 1 << 21
 HEAP_ONLY, AS_SEGMENTS, AS_PIECES, FIRST_CONTINUES, LAST_GOES_ON = (1 << bit for bit in range(16, 21))
+NARROW_IDS = 1 << 22
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
 _BUCKETS, _INDEX_BITS = 32, 40  # as in totals.c
 
 # %% ../../nbs/14_engine/01_engine.ipynb #cf91d744
+def _in_order(
+    buckets: tuple[tuple[bytes, bytes, bytes], ...], numbers: Iterable[bytearray], threads: PoolOrCount
+) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """The buckets' pieces in the order of their numbers, in parts. Each thread sorts a range of the numbers."""
+    rows = [np.frombuffer(row, np.int64) for row in numbers]
+    every, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    sample = np.sort(every[:: len(every) // 1024 + 1]).tolist()
+    edges = [0, *sample[128::128], 2**63 - 1]
+
+    def between(bounds: tuple[int, int]) -> tuple[bytes, bytes, bytes]:
+        mine = np.flatnonzero((every >= bounds[0]) & (every < bounds[1]))
+        bucket = starts.searchsorted(mine, "right") - 1
+        chosen = mine - starts[bucket] + (bucket << _INDEX_BITS)
+        return _engine.select(buckets, chosen[every[mine].argsort(kind="stable")].tobytes())  # quick on ordered runs
+
+    return map_in_order(between, pairwise(edges), threads)
+
+
 class Pieces(NamedTuple):
     """Distinct pieces in first-seen order: their bytes end to end, and native 64-bit ends and counts."""
 
@@ -81,12 +101,14 @@ class Pieces(NamedTuple):
         buckets, numbers = zip(
             *map_in_order(partial(_engine.take_bucket, total), range(_BUCKETS), threads), strict=True
         )
-        chosen = np.concatenate(
-            [np.arange(len(row) // 8, dtype=np.int64) + (bucket << _INDEX_BITS) for bucket, row in enumerate(numbers)]
-        )
-        if in_order:  # a stable sort is quick on runs that are in order
-            chosen = chosen[np.argsort(np.frombuffer(b"".join(numbers), np.uint64), kind="stable")]
-        return cls(*_engine.select(buckets, chosen.tobytes()))
+        return cls._joined(_in_order(buckets, numbers, threads) if in_order else buckets)
+
+    @classmethod
+    def _joined(cls, parts: Iterable[tuple[bytes, bytes, bytes]]) -> "Pieces":
+        data, ends, counts = zip(*parts, strict=True)
+        starts = accumulate(map(len, data), initial=0)
+        moved = [(np.frombuffer(row, np.int64) + start).data for row, start in zip(ends, starts, strict=False)]
+        return cls(b"".join(data), b"".join(moved), b"".join(counts))
 
     def select(self, indices: NDArray[np.intp]) -> "Pieces":
         """The pieces with these indices, in that order."""
@@ -178,7 +200,7 @@ class Engine:
     ) -> tuple[Ids, NDArray[np.int64]]:
         """Return all the texts' ids, and where each text's end. With dropout, text i has the seed `seed + i`."""
         ids, ends = _engine.encode_many(self.handle, tuple(texts), allowed, flags, dropout, seed, stop_if_cancelled)
-        return np.frombuffer(ids, np.uint32), np.frombuffer(ends, np.int64)
+        return np.frombuffer(ids, np.uint16 if flags & NARROW_IDS else np.uint32), np.frombuffer(ends, np.int64)
 
     def spellings(self, texts: Iterable[Text]) -> list[int]:
         """The id of each special token whose spelling is in the texts, as often as it is."""

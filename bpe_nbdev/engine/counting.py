@@ -94,6 +94,7 @@ def _count_without_limit(
         size=_COUNTING_BYTES,
         find_cut=partial(middle_cut, engine, counting=True),
         advance=advance,
+        packs=not engine.needs_python,
     )
     with pool_of(threads) as pool:
         counted = (

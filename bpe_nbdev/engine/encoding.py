@@ -151,6 +151,10 @@ class Encoder(ABC):
         """What finds a safe place in a window of a document, unless documents must stay whole."""
         return None
 
+    def takes_packed(self) -> bool:
+        """Whether `jobs` and `encode` take packed documents."""
+        return False
+
     def stream(self, read: Iterable[Bundle], threads: int | None) -> Iterator[Encoded]:
         """Encode bundles of documents, in order."""
         return map_in_order(self.encode, self.jobs(read), threads)
@@ -159,8 +163,14 @@ class Encoder(ABC):
         self, parts: Iterable[Part], threads: PoolOrCount, advance: Callable[[int], object] | None = None
     ) -> Iterator[Encoded]:
         """Encode the parts of a corpus, in order, and close each."""
+        _keep_freed_memory()
         reader = Reader(
-            divide=self.jobs, function=self.encode, size=4 * JOB_BYTES, find_cut=self.cut_finder(), advance=advance
+            divide=self.jobs,
+            function=self.encode,
+            size=8 * JOB_BYTES,
+            find_cut=self.cut_finder(),
+            advance=advance,
+            packs=self.takes_packed(),
         )
         results = reader.results(parts, threads)
         return (result if isinstance(result, Encoded) else Encoded(skipped=result) for result in results)
@@ -183,14 +193,19 @@ class BpeEncoder(Encoder):
     def cut_finder(self) -> Callable[[bytes], int] | None:
         return None if self.choices.dropout else partial(middle_cut, self.engine)
 
+    def takes_packed(self) -> bool:
+        return not (self.choices.dropout or self.engine.needs_python)
+
     def encode_all(self, texts: Iterable[Text], threads: int | None) -> tuple[Ids, NDArray[np.int64]]:
         """Return the ids of all the texts in one array, and the offsets of each text's."""
-        work = text_jobs(texts, self.engine, JOB_BYTES, self._longest)
+        size, count = _likely_length(texts), thread_count(threads)
+        is_large = count > 1 and size > 32 * count * JOB_BYTES  # then fewer jobs still let the threads end together
+        work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
         if len(first := list(islice(work, 2))) < 2:  # a short call should not pay for a pool
-            thread_count(threads)
             return gather(map(self.encode, first))
+        _keep_freed_memory()
         with pool_of(threads) as pool:
-            return gather(map_in_order(self.encode, chain(first, work), pool), _likely_length(texts), pool)
+            return gather(map_in_order(self.encode, chain(first, work), pool), size, pool)
 
     def encode(self, job: Job) -> Encoded:
         ids, ends = encode_job(self.engine, job, self.choices._replace(seed=self.choices.seed + job.number))
@@ -200,10 +215,15 @@ class BpeEncoder(Encoder):
 _LEAST_ROOM, _AMPLE_ROOM, _MOST_COPIED = 1 << 23, 1 << 28, 1 << 21
 
 
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones, where it would have unmapped each."""
+    np.empty(31 << 20, np.uint8)
+
+
 def _likely_length(texts: Iterable[Text]) -> int:
     if not isinstance(texts, list | tuple):
         return 0
-    step = len(texts) // 16_384 + 1
+    step = len(texts) // 2048 + 1
     return step * sum(map(length_hint, texts[::step]))
 
 
@@ -239,7 +259,7 @@ def gather(results: Iterable[Encoded], size: int = 0, threads: PoolOrCount = 1) 
         return first[0].ids, np.concatenate([np.zeros(1, np.int64), first[0].ends])
 
     def rows() -> Iterator[Ids]:
-        for ids, ends, *_ in chain(first, results):
+        for ids, ends, *_ in chain((first.pop(0) for _ in range(len(first))), results):  # so that they are freed
             all_ends.append(ends)
             starts.append(starts[-1] + len(ids))
             yield ids

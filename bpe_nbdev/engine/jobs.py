@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import bpe_nbdev._engine as _engine
 from ..core.model import MAX_ADDED_TOKEN_BYTES, Text, as_bytes
+from ..corpus.packed import Packed
 from ..corpus.plain import Bundle
 from . import Engine
 
@@ -71,7 +72,7 @@ def jobs(bundles: Iterable[Bundle], engine: Engine, size: int = JOB_BYTES, *, co
             gathered += texts
         else:
             for text in texts:
-                *blocks, last = engine.cut(text, size, counting)
+                *blocks, last = [text] if isinstance(text, Packed) else engine.cut(text, size, counting)
                 for block in blocks:
                     yield Job([*gathered, block], starts, False, number)
                     gathered, starts, number = [], False, number + len(gathered)

@@ -23,6 +23,7 @@ from bpe_nbdev.corpus import (
     compressed_sizes,
     document_parts,
     end_pass,
+    packed_bundles,
     small_parts,
     total_size,
 )
@@ -77,7 +78,7 @@ def _joined(read: Iterable[Bundle], size: int) -> Iterator[Bundle]:
         yield Bundle(held, True)
 
 # %% ../../nbs/14_engine/03_reading.ipynb #b64ced76
-_MOST_ON_DISK, _MOST_TEXT = 8 << 20, 16 << 20
+_MOST_ON_DISK, _MOST_TEXT = 8 << 20, 32 << 20
 
 
 class _Done(NamedTuple, Generic[_Result]):
@@ -99,9 +100,11 @@ class Reader(Generic[_Result]):
     size: int
     find_cut: Callable[[bytes], int] | None = None  # for entering a document in the middle
     advance: Callable[[int], object] | None = None
+    packs: bool = False  # whether `divide` and `function` take packed documents
 
     def _jobs(self, one: _Slice, size: int, advance: Callable[[int], object] | None) -> Iterator[Job]:
-        work = self.divide(_joined(bundles(one.part, block_bytes=size, advance=advance), size // 2))
+        read = (packed_bundles if self.packs else bundles)(one.part, block_bytes=size, advance=advance)
+        work = self.divide(_joined(read, size // 2))
         return work if one.starts and one.ends else _marked(work, one.starts, one.ends)
 
     def _do_job(self, job: Job) -> _Done[_Result]:

@@ -11,18 +11,20 @@ from generators import later_models, random_text, trained_model
 
 from bpe_nbdev import _engine
 from bpe_nbdev.core.native_file import pack
-from bpe_nbdev.engine import Engine, Pieces
+from bpe_nbdev.engine import NARROW_IDS, Engine, Pieces
 from bpe_nbdev.reference import model_from_merges
 
 LIBRARY = ctypes.CDLL(_engine.__file__)
 MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations", "failing_allocation", "live_blocks"])
 MODEL, TEXT = trained_model(0, "gpt2"), b"".join(random_text(random.Random(seed)) for seed in range(30))
 
+PACKED = b"one two", _engine.places_between(b"one two", b" ")
+
 
 def use_the_readers():
     texts = _engine.take(iter(["é", bytearray(b"one")]), 99)
-    lines = _engine.json_texts(b'{"a": "one"}\n7\n', b"a")
-    return texts, lines, _engine.split_at(b"one two", b" "), _engine.cut_at(b"one", bytes(16))
+    lines = _engine.texts_at(*_engine.json_places(b'{"a": "one"}\n7\n', b"a")[:2])
+    return texts, lines, _engine.filled_places(*PACKED, False, False), _engine.places_between(b"one two", b" ")
 
 
 def use_everything(model):
@@ -30,7 +32,8 @@ def use_everything(model):
     ids = engine.encode(TEXT)
     dropped, _ = engine.encode_many([TEXT, "é"], dropout=0.2)
     pieces = Pieces.add_up([engine.count([TEXT]), engine.count([b"more"])])
-    total = Pieces.add_up_on(1, [pieces, pieces]), engine.spellings([TEXT, bytearray(b"a")])
+    total = Pieces.add_up_on(1, [pieces, pieces]), engine.spellings([TEXT, bytearray(b"a"), PACKED])
+    total += (engine.encode_many([TEXT, PACKED], flags=NARROW_IDS)[0].tolist(),)
     return ids, engine.decode(ids), engine.decode(dropped), engine.learn(pieces, 20), total, use_the_readers()
 
 
@@ -79,9 +82,10 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.add_up, ([pieces, pieces],)),
         (_engine.select, ((pieces,), bytes(16))),
         (_engine.spellings, (handle, (text, "é" * 300, "a" * 300, bytearray(b"a")), None)),
-        (_engine.split_at, (b"one two", b" ")),
+        (_engine.places_between, (b"one two", b" ")),
+        (_engine.texts_at, PACKED),
         (_engine.unix_newlines, (b"one\r\ntwo",)),
-        (_engine.json_texts, (b'{"a": "one"}\n7\n', b"a")),
+        (lambda *given: _engine.json_places(*given)[1:], (b'{"a": "one"}\n7\n', b"a")),
         (_engine.train, (handle, pieces, 9, 0, 1, 99, 2**20, 0, None)),
     ]
     for function, arguments in calls:

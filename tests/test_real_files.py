@@ -219,14 +219,14 @@ def test_a_second_thread_is_refused():
 
 @pytest.mark.parametrize("victim", ["a.txt", "b.txt"])
 def test_a_source_that_shrinks_or_a_shard_that_changes_is_an_error(victim, monkeypatch):
-    text, note = b"some words\n" * 1_200_000, bpe_nbdev.data.checkpoints.Progress.note  # two slices
+    text, note = b"some words\n" * 600_000, bpe_nbdev.data.checkpoints.Progress.note
     corpus, options = (
         Corpus([saved("a.txt", text), saved("b.txt", text)], documents="line"),
         {"shard_tokens": 500_000, "threads": 1},
     )
     with monkeypatch.context() as patch, pytest.raises(ValueError, match=f"{victim} has changed"):
         patch.setattr(
-            bpe_nbdev.data.checkpoints.Progress, "note", lambda *a: (os.truncate(victim, 10_000_005), note(*a))
+            bpe_nbdev.data.checkpoints.Progress, "note", lambda *a: (os.truncate(victim, 5_000_005), note(*a))
         )
         write_shards(TOK, corpus, "out", **options)
     saved(victim, text)

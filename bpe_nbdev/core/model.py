@@ -130,8 +130,8 @@ class Model:
     @property
     def later_fields(self) -> dict[str, Any]:
         """The fields after `metadata` that are set. Left unset, a new field changes no fingerprint and no file."""
-        names = [field.name for field in fields(self)]
-        return {name: getattr(self, name) for name in names[names.index("metadata") + 1 :] if name in self.features}
+        names, used = [field.name for field in fields(self)], self.features
+        return {name: getattr(self, name) for name in names[names.index("metadata") + 1 :] if name in used}
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -177,7 +177,7 @@ class Model:
         settings += self.later_fields.items()
         digest = hashlib.sha256(json.dumps(settings).encode())
         for array in self.token_offsets, self.merges, self.byte_ids:
-            digest.update(array.astype("<u4").tobytes())
+            digest.update(np.ascontiguousarray(array, "<u4").reshape(-1).data)
         digest.update(self.token_data)
         return digest.hexdigest()
 

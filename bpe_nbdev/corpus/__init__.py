@@ -57,6 +57,12 @@ def _saying_whose_options() -> Iterator[None]:
         raise
 
 
+def _measured(source: Source) -> Source:
+    """The source with the size that its file has now."""
+    size = os.path.getsize(source.path) if source.path and os.path.isfile(source.path) else source.size
+    return source if size == source.size else replace(source, size=size)
+
+
 def _flattened(bundles: Iterable[Bundle]) -> Iterator[tuple[bytes, bool]]:
     for texts, ends in bundles:
         yield from zip(texts[:-1], repeat(True))
@@ -163,9 +169,7 @@ class Corpus:
         """
         part_bytes = whole_number(part_bytes, "part_bytes", minimum=1)
         if not self._is_part:  # a part refuses a file whose size changes after this
-            self._sources = [
-                replace(s, size=status_of(s.path)[0]) if s.path and os.path.isfile(s.path) else s for s in self._sources
-            ]
+            self._sources = list(map(_measured, self._sources))
         if self._options.sample_bytes is not None:  # a sample depends on the whole corpus
             return [self._part(self._sources)]
         return [self._part(sources) for sources in divide(self._sources, self._options, part_bytes)]

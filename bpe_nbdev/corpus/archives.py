@@ -26,9 +26,12 @@ from ..support.display import printable
 Member: TypeAlias = tuple[str, IO[bytes]]
 
 
+_ARCHIVE = re.compile(r"\.(zip)$|\.(tgz|tbz2|txz|tar(\.(gz|bz2|xz|zstd?))?)$")
+
+
 def archive_kind(name: str, options: Options) -> str | None:
     """`"zip"` or `"tar"`, if a file of this name is to be read as an archive."""
-    match = re.search(r"\.(zip)$|\.(tgz|tbz2|txz|tar(\.(gz|bz2|xz|zstd?))?)$", name.lower())
+    match = _ARCHIVE.search(name[-9:].lower())
     return None if options.raw or not match else "zip" if match[1] else "tar"
 
 

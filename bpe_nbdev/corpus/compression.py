@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, repeat
 from typing import Any, Protocol
 
 from ..support.errors import import_extra
@@ -85,61 +84,52 @@ def xz_chunks(file: _File) -> Iterator[bytes]:
         raise OSError(str(error)) from None
 
 # %% ../../nbs/13_corpus/04_compression.ipynb #2a90bd26
-_ZSTD_CHUNK_BYTES = 8 << 17
+class _Frames:
+    """A Zstandard file that reads as empty at the end of each frame. The decompressor judges what the frames hold."""
 
+    def __init__(self, file: _File, header_size: Callable[[bytes], int]) -> None:
+        self._file, self._header_size, self._data = file, header_size, b""
+        self._end = 0  # of the headers and blocks that have been measured, from the start of `_data`
+        self._has_last, self._checksum_size = True, 0
 
-def _zstd_lengths(ahead: Callable[[int], bytearray], header_size: Callable[[Any], int]) -> Iterator[int]:
-    """Yield the length of each header and block. `ahead` gives the first bytes of the next."""
-    while head := ahead(8):
-        if not head.startswith(b"\x28\xb5\x2f\xfd") or len(head) < 5:  # a frame to be skipped, or damage
-            whole, rest = divmod(8 + int.from_bytes(head[4:], "little"), 1024)
-            yield from chain(repeat(1024, whole), [rest])
-            continue
-        yield header_size(head)
-        is_last = False
-        while not is_last and (start := ahead(3)):
-            fields = int.from_bytes(start, "little")
-            is_last, is_run = bool(fields & 1), fields & 6 == 2  # a run stores its byte once
-            yield 3 + (1 if is_run else fields >> 3) + is_last * (head[4] & 4)  # and then any checksum
+    def _fill(self, size: int) -> bool:
+        while len(self._data) < size and (more := self._file.read(CHUNK_BYTES)):
+            self._data += more
+        return len(self._data) >= size
 
+    def begin(self) -> bool:
+        """Start on the next frame, if there is one."""
+        if self._end or not self._has_last or (not self._fill(8) and self._data):
+            raise EOFError("it ends in the middle of a frame")
+        if self._data.startswith(b"\x28\xb5\x2f\xfd"):
+            self._end, self._has_last, self._checksum_size = self._header_size(self._data), False, self._data[4] & 4
+        else:  # a frame to be skipped, or damage
+            self._end = 8 + int.from_bytes(self._data[4:8], "little")
+        return bool(self._data)
 
-def _zstd_portions(file: _File, header_size: Callable[[Any], int]) -> Iterator[bytearray]:
-    """The file, eight blocks at a time. The decompressor judges whether they are sound."""
-    data, end = bytearray(), 0
-
-    def ahead(size: int) -> bytearray:
-        while len(data) < end + size and (more := file.read(CHUNK_BYTES)):
-            data.extend(more)
-        return data[end : end + size]
-
-    for number, length in enumerate(_zstd_lengths(ahead, header_size), 1):
-        end += length
-        if number % 8 == 0:
-            ahead(0)
-            if end > len(data):
-                break
-            yield data[:end]
-            del data[:end]
-            end = 0
-    yield data
+    def read(self, _size: int) -> bytes:
+        """The next part of the frame."""
+        self._fill(min(self._end + 3, CHUNK_BYTES))
+        data, end, has_last = self._data, self._end, self._has_last
+        while not has_last and end + 3 <= len(data):
+            fields = data[end] | data[end + 1] << 8 | data[end + 2] << 16
+            has_last, is_run = fields & 1 == 1, fields & 6 == 2  # a run stores its byte once
+            end += 3 + (1 if is_run else fields >> 3) + has_last * self._checksum_size
+        self._data, self._end, self._has_last = data[end:], max(end - len(data), 0), has_last
+        return data[:end]
 
 
 def zstd_chunks(file: _File) -> Iterator[bytes]:
     zstandard = import_extra("zstandard", "data")
     decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # as `zstd --long=31` needs
-    frame, fault = None, ""
+    frames, fault = _Frames(file, zstandard.frame_header_size), ""
     try:
-        for data in _zstd_portions(file, zstandard.frame_header_size):
-            while data:
-                frame = frame or decompressor.decompressobj(
-                    write_size=_ZSTD_CHUNK_BYTES + 1
-                )  # so that one step does it
-                yield frame.decompress(data)
-                frame, data = (None, frame.unused_data) if frame.eof else (frame, bytearray())
+        while frames.begin():
+            yield from iter(partial(decompressor.stream_reader(frames).read, 4 * CHUNK_BYTES), b"")
     except zstandard.ZstdError as error:
         fault = str(error)  # not raised from here: Dask pickles an error's context too, and this one may not allow it
-    if fault or frame:
-        raise OSError(fault or "it ends in the middle of a frame")
+    if fault:
+        raise OSError(fault)
 
 
 UNPACKERS = {"gzip": gzip_chunks, "bzip2": bzip2_chunks, "xz": xz_chunks, "zstd": zstd_chunks}

@@ -72,12 +72,14 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 # %% ../../nbs/13_corpus/05_decoding.ipynb #69838e08
 MAGIC = {"gzip": rb"\x1f\x8b\x08", "bzip2": rb"BZh[1-9]1AY&SY", "xz": rb"\xfd7zXZ\0", "zstd": rb"\x28\xb5\x2f\xfd"}
 
+_ANY_MAGIC = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), magic) for name, magic in MAGIC.items()))
+
 
 def compression_of(source: Source, head: bytes, options: Options) -> str | None:
     by_name = COMPRESSIONS.get(os.path.splitext(source.name)[1].lower())
     if source.span or (options.raw and not by_name):
         return None
-    return next((name for name, magic in MAGIC.items() if re.match(magic, head)), by_name)
+    return match.lastgroup if (match := _ANY_MAGIC.match(head)) else by_name
 
 
 def _in_blocks(chunks: list[bytes], size: int) -> Iterator[bytes]:

@@ -31,7 +31,8 @@ def safe_end(window: bytes, separator: bytes, raw: bool) -> int | None:
     literal = raw or b"\r" not in window  # which is far quicker to search for
     pattern = re.escape(separator) if literal else rb"(?:\r\n?|\n)".join(map(re.escape, separator.split(b"\n")))
     context = 2 * len(separator) + 2  # enough even if every line end is two bytes
-    for match in re.compile(pattern).finditer(window, context):
+    start = window.find(separator, context) if literal else context
+    for match in re.compile(pattern).finditer(window, start) if start >= 0 else ():
         text = window[match.start() - context : match.end()]
         text = (text if raw else unix_newlines(text))[1 - 2 * len(separator) :]
         if match.end() < len(window) and text.find(separator) == len(text) - len(separator):

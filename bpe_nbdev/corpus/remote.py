@@ -15,7 +15,7 @@ from ..support.errors import import_extra
 # %% ../../nbs/13_corpus/06_remote.ipynb #0f58ad0a
 def is_url(path: object) -> bool:
     """Whether a path names a store. A `Path` never does."""
-    return isinstance(path, str) and re.match(r"[a-z][a-z0-9+]+://", path) is not None
+    return isinstance(path, str) and "://" in path and re.match(r"[a-z][a-z0-9+]+://", path) is not None
 
 
 def _store(url: str) -> tuple[Any, str]:

@@ -424,7 +424,11 @@ static bool add_packed(text_list *list, PyObject *packed) {
 
 // %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 4
 static bool copy_codes(text_list *list) {
+    PyThreadState *thread = unlock_for(list->code_count);
     uint32_t *codes = list->codes = list->next_codes = malloc(4 * list->code_count);
+    for (size_t i = 0; codes && i < list->code_count; i += 1024)
+        codes[i] = 0; /* so the page faults hold no GIL */
+    relock_after(thread);
     for (size_t i = 0; codes && i < list->copied.count; i++) {
         Py_ssize_t length = PyUnicode_GetLength(list->copied.items[i]);
         if (!PyUnicode_AsUCS4(list->copied.items[i], codes, length, 0)) return false;
@@ -449,9 +453,17 @@ static bool open_texts(text_list *list, PyObject *tuple) {
     return good && (!list->code_count || copy_codes(list));
 }
 
+/* This needs no GIL, and can take long enough to matter. */
+static void free_scratch(text_list *list) {
+    free(list->codes);
+    free(list->utf8.items);
+    list->codes = NULL, list->utf8 = (byte_list){0};
+}
+
 static void close_texts(text_list *list) {
+    free_scratch(list);
     while (list->views.count) PyBuffer_Release(&list->views.items[--list->views.count]);
-    void *owned[] = {list->texts.items, list->copied.items, list->codes, list->views.items, list->utf8.items};
+    void *owned[] = {list->texts.items, list->copied.items, list->views.items};
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
@@ -559,7 +571,9 @@ static int view_owned(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static void free_owner(PyObject *self) {
+    PyThreadState *thread = unlock_for(((owner *)self)->size / 8); /* unmapping a large block is slow */
     free(((owner *)self)->data);
+    relock_after(thread);
     PyObject_Free(self);
     Py_DECREF(owner_type);
 }
@@ -574,7 +588,9 @@ static bool make_owner_type(void) {
 
 /* Take over the block, and give back what it has beyond `size`. */
 static PyObject *owner_of(void *data, size_t size) {
+    PyThreadState *thread = unlock_for(size / 8);
     void *smaller = realloc(data, size + 1);
+    relock_after(thread);
     owner *self = smaller ? PyObject_New(owner, owner_type) : NULL;
     if (self) self->data = smaller, self->size = size;
     else free(smaller ? smaller : data);
@@ -668,6 +684,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
         unlocked u;
         e->poller = unlock(&u, poll, NULL);
         bpe_status status = encode_each(e, &texts, &narrow, allowed, dropout, seed, end_of);
+        free_scratch(&texts);
         relock(&u);
         if (status == BPE_OK) result = Py_BuildValue("NO", take_ids(e, &narrow), ends);
         else if (status == BPE_BAD_ARGUMENT) fail_on_text(&texts);

@@ -24,7 +24,7 @@ from ..chat.conversations import ChatEncoder
 from ..core.added import allowed_ids
 from ..core.model import as_bytes
 from ..core.protocol import TextTokenizer, as_tokenizer, end_of_text_id
-from ..corpus import Corpus, Part
+from ..corpus import Corpus, Part, total_size
 from ..corpus.plain import Bundle, bundled, whole_documents
 from ..corpus.records import Located
 from ..corpus.remote import is_url
@@ -181,7 +181,7 @@ def _stage(encoder: Encoder, staging: Staging, part: Part) -> tuple[Path | bytes
             return cast(Path, staged).read_bytes(), runs, found
     path, runs = folder / secrets.token_hex(8), []
     spellings: Counter[str] = Counter()
-    for run in encoder.stream_parts([part], threads):
+    for run in encoder.stream_parts([part], threads, total_bytes=total_size(part)):
         stop_if_cancelled()
         ids = run.ids.astype(dtype, copy=False)
         with naming(path), open(path, "ab") as file:  # not `np.save`, which can overlook a full disk

@@ -64,13 +64,15 @@ def _checked_fraction(fraction: float) -> float:
 def _without_output(corpus: Any, folder: Path) -> Any:
     """The corpus less what an earlier run wrote. A folder of shards may lie inside the corpus's."""
 
+    work = os.path.normcase(os.path.join(folder, WORK, ""))  # as a string, since a corpus may have a million files
+
     def is_output(item: object) -> bool:
         if not isinstance(item, os.PathLike):
             return False
-        path = Path(item).absolute()
+        path = (item if isinstance(item, Path) else Path(item)).absolute()
         return (
             is_shard_file(path)
-            or folder / WORK in (path, *path.parents)
+            or os.path.normcase(f"{path}{os.sep}").startswith(work)
             or (path == folder and all(is_shard_file(file) or file.name == WORK for file in folder.iterdir()))
         )
 
@@ -103,6 +105,7 @@ class _Work:
     folder: Path
     threads: int | None
     advance: Callable[[int], object]
+    total_bytes: int | None
 
     def left(
         self, state: Progress, executor: Executor | None = None, pool: Pool | None = None
@@ -116,7 +119,7 @@ class _Work:
         elif pool and (at_once := files_at_once(self.corpus, pool.size)):
             runs = self._by_whole_files(left, state, at_once, pool.size // at_once)
         else:
-            runs = self.encoder.stream_parts(left, pool or self.threads, self.advance)
+            runs = self.encoder.stream_parts(left, pool or self.threads, self.advance, self.total_bytes)
         with closing(cast(Generator[Encoded, None, None], runs)):
             yield from remaining(runs, state, self.folder)
 
@@ -237,8 +240,9 @@ def write_shards(
     def add_fingerprint() -> None:
         settings["corpus_fingerprint"] = corpus.fingerprint() if isinstance(corpus, Corpus) else None
 
-    with progress_bar("Sharding", total_size(corpus), "B", progress) as advance, _naming_missing_bytes(corpus):
-        work = _Work(corpus=corpus, encoder=encoder, folder=folder, threads=threads, advance=advance)
+    size = total_size(corpus)
+    with progress_bar("Sharding", size, "B", progress) as advance, _naming_missing_bytes(corpus):
+        work = _Work(corpus=corpus, encoder=encoder, folder=folder, threads=threads, advance=advance, total_bytes=size)
         if (folder / MANIFEST).exists():
             add_fingerprint()
             manifest = _checked_finished(folder, settings, work.left)

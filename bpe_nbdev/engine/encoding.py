@@ -31,7 +31,7 @@ from . import Engine
 from .jobs import JOB_BYTES, Job, jobs, middle_cut, text_jobs
 from .reading import Reader
 from ..support.errors import whole_number
-from ..support.parallel import PoolOrCount, map_in_order, pool_of, thread_count
+from ..support.parallel import Pool, PoolOrCount, map_in_order, pool_of, thread_count
 
 # %% ../../nbs/14_engine/04_encoding.ipynb #bb4c5abc
 class Choices(NamedTuple):
@@ -160,14 +160,21 @@ class Encoder(ABC):
         return map_in_order(self.encode, self.jobs(read), threads)
 
     def stream_parts(
-        self, parts: Iterable[Part], threads: PoolOrCount, advance: Callable[[int], object] | None = None
+        self,
+        parts: Iterable[Part],
+        threads: PoolOrCount,
+        advance: Callable[[int], object] | None = None,
+        total_bytes: int | None = None,
     ) -> Iterator[Encoded]:
-        """Encode the parts of a corpus, in order, and close each."""
-        _keep_freed_memory()
+        """Encode the parts of a corpus of about `total_bytes`, in order, and close each."""
+        count = threads.size if isinstance(threads, Pool) else thread_count(threads)
+        least, most = 4 * JOB_BYTES, 11 * JOB_BYTES  # the latter makes three slices of a part
+        share = (total_bytes or 0) // (4 * count) if count > 1 else 0  # several each; a lone thread waits for no GIL
         reader = Reader(
             divide=self.jobs,
             function=self.encode,
-            size=8 * JOB_BYTES,
+            size=min(max(share, least), most),
+            text_bytes=most,
             find_cut=self.cut_finder(),
             advance=advance,
             packs=self.takes_packed(),
@@ -203,7 +210,6 @@ class BpeEncoder(Encoder):
         work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
         if len(first := list(islice(work, 2))) < 2:  # a short call should not pay for a pool
             return gather(map(self.encode, first))
-        _keep_freed_memory()
         with pool_of(threads) as pool:
             return gather(map_in_order(self.encode, chain(first, work), pool), size, pool)
 
@@ -213,11 +219,6 @@ class BpeEncoder(Encoder):
 
 # %% ../../nbs/14_engine/04_encoding.ipynb #470f42f2
 _LEAST_ROOM, _AMPLE_ROOM, _MOST_COPIED = 1 << 23, 1 << 28, 1 << 21
-
-
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones, where it would have unmapped each."""
-    np.empty(31 << 20, np.uint8)
 
 
 def _likely_length(texts: Iterable[Text]) -> int:

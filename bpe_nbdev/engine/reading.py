@@ -100,6 +100,7 @@ class Reader(Generic[_Result]):
     size: int
     find_cut: Callable[[bytes], int] | None = None  # for entering a document in the middle
     advance: Callable[[int], object] | None = None
+    text_bytes: int = 0  # how much text a worker gathers for one job, where a slice unpacks to more than `size`
     packs: bool = False  # whether `divide` and `function` take packed documents
 
     def _jobs(self, one: _Slice, size: int, advance: Callable[[int], object] | None) -> Iterator[Job]:
@@ -111,7 +112,8 @@ class Reader(Generic[_Result]):
         return _Done([self.function(job)])
 
     def _do_slice(self, one: _Slice) -> _Done[_Result]:
-        work, results, room = self._jobs(one, 2 * self.size, stop_if_cancelled), [], _MOST_TEXT
+        work = self._jobs(one, 2 * max(self.size, self.text_bytes), stop_if_cancelled)
+        results, room = [], _MOST_TEXT
         while room > 0 and (job := next(work, None)):
             results.append(self.function(job))
             room -= sum(map(len, job.texts)) + 8 * len(job.texts)

@@ -20,3 +20,9 @@ def test_a_program_written_against_the_header(tmp_path):
     flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-I."]
     subprocess.run(["cc", *flags, C_TESTS / "header_user.c", "bpe.c", "tokenizer_data.c"], cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "a.out"], cwd=tmp_path, check=True)
+
+
+def test_the_seed_decides_which_pieces_collide(tmp_path):
+    Tokenizer.from_merges([]).export(tmp_path, "c")
+    subprocess.run(["cc", "-std=c11", "-I.", C_TESTS / "seeds.c"], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], cwd=tmp_path, check=True)

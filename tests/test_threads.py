@@ -58,6 +58,15 @@ def test_a_str_of_any_width_and_length_gives_the_ids_of_its_bytes():
     assert [row.tolist() for row in np.split(ids, ends[:-1])] == expected
 
 
+def test_one_thread_takes_more_code_points_than_are_copied_at_once():
+    tok, texts = Tokenizer.from_merges([]), [letter * 1_500_000 + "é" for letter in "abcde"]
+    batch = tok.encode_batch([*texts, "", "ascii", "ü"], threads=1)
+    assert [row.astype(np.uint8).tobytes().decode() for row in batch] == [*texts, "", "ascii", "ü"]
+    with pytest.raises(UnicodeEncodeError) as raised:
+        tok.encode_batch([*texts, "ascii", "ab\udc80"], threads=1)
+    assert raised.value.start == 2
+
+
 @pytest.mark.parametrize("length", [0, 7, 8, 300])
 def test_a_lone_surrogate_is_named_from_any_thread(small_jobs, length):
     with pytest.raises(UnicodeEncodeError, match="a lone surrogate is no character") as raised:

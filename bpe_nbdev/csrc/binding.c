@@ -335,9 +335,10 @@ DEFINE_LIST(span_list, span)
 
 typedef struct {
     span_list texts;    /* one with no data stands for so many of `codes` */
-    object_list copied; /* the strs that `codes` holds */
-    size_t done, size, code_count;
-    uint32_t *codes, *next_codes;
+    object_list copied; /* the strs that go through `codes` */
+    size_t done, size, code_count, copied_done;
+    uint32_t *codes, *next_codes, *codes_end;
+    unlocked lock; /* of the caller, while it reads the texts */
     view_list views;
     byte_list utf8; /* scratch */
 } text_list;
@@ -423,18 +424,28 @@ static bool add_packed(text_list *list, PyObject *packed) {
 }
 
 // %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 4
-static bool copy_codes(text_list *list) {
+static inline size_t code_room(const text_list *list) { return smaller(list->code_count, 2 * MOST_COPIED); }
+
+static bool make_code_room(text_list *list) {
     PyThreadState *thread = unlock_for(list->code_count);
-    uint32_t *codes = list->codes = list->next_codes = malloc(4 * list->code_count);
-    for (size_t i = 0; codes && i < list->code_count; i += 1024)
-        codes[i] = 0; /* so the page faults hold no GIL */
+    uint32_t *codes = list->codes = malloc(4 * code_room(list));
+    for (size_t i = 0; codes && i < code_room(list); i += 1024) codes[i] = 0; /* page faults, with no GIL */
     relock_after(thread);
-    for (size_t i = 0; codes && i < list->copied.count; i++) {
-        Py_ssize_t length = PyUnicode_GetLength(list->copied.items[i]);
-        if (!PyUnicode_AsUCS4(list->copied.items[i], codes, length, 0)) return false;
-        codes += length;
-    }
     return codes || PyErr_NoMemory();
+}
+
+/* Copy as many of the next strs as fit. */
+static bool copy_codes(text_list *list) {
+    size_t used = 0;
+    for (; list->copied_done < list->copied.count; list->copied_done++) {
+        PyObject *text = list->copied.items[list->copied_done];
+        Py_ssize_t length = PyUnicode_GetLength(text);
+        if ((size_t)length > code_room(list) - used) break;
+        if (!PyUnicode_AsUCS4(text, list->codes + used, length, 0)) return false;
+        used += (size_t)length;
+    }
+    list->next_codes = list->codes, list->codes_end = list->codes + used;
+    return true;
 }
 
 /* Whether or not this succeeds, call close_texts. */
@@ -450,7 +461,7 @@ static bool open_texts(text_list *list, PyObject *tuple) {
                : PyTuple_Check(text)      ? add_packed(list, text)
                                           : add_view(list, text);
     }
-    return good && (!list->code_count || copy_codes(list));
+    return good && (!list->code_count || (make_code_room(list) && copy_codes(list)));
 }
 
 /* This needs no GIL, and can take long enough to matter. */
@@ -487,6 +498,12 @@ static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict code
 static bpe_status next_text(text_list *list, span *text) {
     *text = list->texts.items[list->done++];
     if (text->data || !text->length) return BPE_OK;
+    if (list->next_codes == list->codes_end) {
+        relock(&list->lock);
+        bool copied = copy_codes(list);
+        list->lock.thread = PyEval_SaveThread();
+        if (!copied) return BPE_INTERRUPTED;
+    }
     TRY(byte_list_reserve(&list->utf8, 4 * text->length));
     uint8_t *end = write_codes(list->utf8.items, list->next_codes, text->length);
     if (!end) return BPE_BAD_ARGUMENT;
@@ -681,11 +698,10 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
         (e = take_encoder(h, flags))) {
         uint64_t *end_of = (void *)PyByteArray_AsString(ends);
         byte_list narrow = {0};
-        unlocked u;
-        e->poller = unlock(&u, poll, NULL);
+        e->poller = unlock(&texts.lock, poll, NULL);
         bpe_status status = encode_each(e, &texts, &narrow, allowed, dropout, seed, end_of);
         free_scratch(&texts);
-        relock(&u);
+        relock(&texts.lock);
         if (status == BPE_OK) result = Py_BuildValue("NO", take_ids(e, &narrow), ends);
         else if (status == BPE_BAD_ARGUMENT) fail_on_text(&texts);
         else fail_to_encode(e, status);
@@ -729,10 +745,9 @@ static PyObject *py_spellings(PyObject *Py_UNUSED(module), PyObject *args) {
     text_list texts;
     id_list found = {0};
     if (open_texts(&texts, tuple)) {
-        unlocked u;
-        poller w = unlock(&u, poll, NULL);
+        poller w = unlock(&texts.lock, poll, NULL);
         bpe_status status = spellings_in(h->tokenizer, &texts, &w, &found);
-        relock(&u);
+        relock(&texts.lock);
         result = status == BPE_OK ? copy_out(found.items, 4 * found.count) : fail(status, NULL);
     }
     free(found.items);
@@ -1147,10 +1162,9 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     counter c = take_counter(h);
     PyObject *result = NULL;
     if (open_texts(&texts, tuple)) {
-        unlocked u;
-        poller w = unlock(&u, poll, NULL);
+        poller w = unlock(&texts.lock, poll, NULL);
         bpe_status status = count_each(&c, h->tokenizer, &w, &texts);
-        relock(&u);
+        relock(&texts.lock);
         result = status == BPE_OK             ? pieces_of(&c)
                  : status == BPE_BAD_ARGUMENT ? fail_on_text(&texts)
                                               : fail(status, NULL);

@@ -12,11 +12,10 @@ static inline size_t length_of(piece_key key) {
     return (size_t)(is_long(key) ? key.high % LONG_KEY : key.high >> 56 & 15);
 }
 static inline bool same_key(piece_key a, piece_key b) { return !((a.low ^ b.low) | (a.high ^ b.high)); }
-static inline uint64_t secret_factor(void) { return GOLDEN + 2 * (uint64_t)(BPE_HASH_SEED); }
-static inline uint64_t hash_with(piece_key key, uint64_t factor) {
-    return (key.high * factor ^ key.low) * GOLDEN;
+static inline uint64_t hash_with(piece_key key, uint64_t seed) {
+    return ((key.high + seed) * GOLDEN ^ key.low) * GOLDEN;
 }
-static inline uint64_t key_hash(piece_key key) { return hash_with(key, secret_factor()); }
+static inline uint64_t key_hash(piece_key key) { return hash_with(key, BPE_HASH_SEED); }
 
 static NEVER_INLINE piece_key long_key(const uint8_t *p, size_t length) {
     uint64_t hash = BPE_HASH_SEED;

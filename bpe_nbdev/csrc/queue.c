@@ -171,11 +171,11 @@ static NEVER_INLINE size_t queue_short(bpe_encoder *e, const uint8_t *text, size
     entry *u = e->queue->entries + e->queue->count;
     const uint32_t *slots = e->cache.slots;
     const unsigned shift = e->cache.shift;
-    const uint64_t factor = secret_factor();
+    const uint64_t seed = BPE_HASH_SEED;
     size_t i = 0;
     for (size_t end; i < count && LIKELY((end = ends[i]) - start <= SHORT_PIECE); i++, u++, start = end) {
         piece_key key = u->key = short_key(u->bytes = text + start, end - start);
-        uint32_t hash = u->hash = (uint32_t)(hash_with(key, factor) >> 32);
+        uint32_t hash = u->hash = (uint32_t)(hash_with(key, seed) >> 32);
         PREFETCH(&slots[hash >> shift]);
     }
     e->queue->count += i;

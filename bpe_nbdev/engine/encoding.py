@@ -206,8 +206,11 @@ class BpeEncoder(Encoder):
     def encode_all(self, texts: Iterable[Text], threads: int | None) -> tuple[Ids, NDArray[np.int64]]:
         """Return the ids of all the texts in one array, and the offsets of each text's."""
         size, count = _likely_length(texts), thread_count(threads)
-        is_large = count > 1 and size > 32 * count * JOB_BYTES  # then fewer jobs still let the threads end together
-        work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
+        if count == 1 and 0 < size <= _AMPLE_ROOM:  # one job, whose ids need no copying
+            work = text_jobs(texts, self.engine, 2 * _AMPLE_ROOM, max(_AMPLE_ROOM, self._longest))
+        else:
+            is_large = count > 1 and size > 32 * count * JOB_BYTES  # fewer jobs still let the threads end together
+            work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
         if len(first := list(islice(work, 2))) < 2:  # a short call should not pay for a pool
             return gather(map(self.encode, first))
         with pool_of(threads) as pool:

@@ -392,7 +392,7 @@ static inline bool add_str(text_list *list, PyObject *text) {
     return add_span(list, (span){NULL, (size_t)length});
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 3
+// %% nbs/02_csrc/30_binding_text.ipynb cell 6 fence 0
 
 typedef struct {
     const uint64_t *items; /* start, end, start, end, ... */
@@ -423,7 +423,7 @@ static bool add_packed(text_list *list, PyObject *packed) {
     return true;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 4
+// %% nbs/02_csrc/30_binding_text.ipynb cell 6 fence 1
 static inline size_t code_room(const text_list *list) { return smaller(list->code_count, 2 * MOST_COPIED); }
 
 static bool make_code_room(text_list *list) {
@@ -478,7 +478,7 @@ static void close_texts(text_list *list) {
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 5
+// %% nbs/02_csrc/30_binding_text.ipynb cell 7 fence 0
 /* Return the end of what was written, or NULL at a surrogate. */
 static uint8_t *write_codes(uint8_t *restrict out, const uint32_t *restrict codes, size_t count) {
     for (const uint32_t *end = codes + count, *stop; codes < end; codes = stop) {
@@ -614,7 +614,7 @@ static PyObject *owner_of(void *data, size_t size) {
     return self ? (PyObject *)self : PyErr_NoMemory();
 }
 
-// %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 1
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 0
 #define FEW_IDS_HELD (1 << 14)
 
 /* Empty the list into one of 16-bit ids. */
@@ -631,7 +631,7 @@ static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/31_binding_encoding.ipynb cell 5 fence 2
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 1
 enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20, NARROW_IDS = 1 << 22 };
 
 static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
@@ -713,7 +713,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 0
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 7 fence 0
 static bpe_status find_spellings(const bpe_tokenizer *t, const added_pass *pass, span text, poller *w,
                                  id_list *found) {
     for (const uint8_t *p = text.data, *end = p + text.length;
@@ -755,7 +755,7 @@ static PyObject *py_spellings(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 1
+// %% nbs/02_csrc/31_binding_encoding.ipynb cell 7 fence 1
 static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
     for (size_t i = 0; i < count; start = ends[i++]) {
         PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
@@ -967,7 +967,7 @@ static PyObject *py_unix_newlines(PyObject *Py_UNUSED(module), PyObject *bytes) 
     return copy;
 }
 
-// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 2
+// %% nbs/02_csrc/34_binding_files.ipynb cell 2 fence 0
 /* A list with the bytes at each of the places, or None for NOT_PLAIN. */
 static PyObject *list_at(span data, place_list places) {
     char **homes = new_table(places.count, sizeof *homes);
@@ -1008,7 +1008,7 @@ static PyObject *places_or_fail(bpe_status status, u64_list places) {
     return bytes;
 }
 
-// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 3
+// %% nbs/02_csrc/34_binding_files.ipynb cell 2 fence 1
 static bpe_status find_between(span text, span separator, u64_list *places) {
     const uint8_t *start = text.data, *end = text.data + text.length;
     for (const uint8_t *p = start; (p = memchr(p, separator.data[0], (size_t)(end - p)));) {
@@ -1055,7 +1055,7 @@ static PyObject *py_json_places(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 4
+// %% nbs/02_csrc/34_binding_files.ipynb cell 3 fence 0
 static bpe_status keep_filled(span data, place_list places, bool raw, bool paragraphs, u64_list *kept) {
     for (size_t i = 0; i < places.count; i++) {
         uint64_t start = places.items[2 * i], end = places.items[2 * i + 1], first = start;
@@ -1174,7 +1174,7 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 2
+// %% nbs/02_csrc/35_binding_training.ipynb cell 2 fence 0
 #define TOO_MANY "a piece's count passes 2**64: scale the counts down"
 
 /* Add up the pieces that an iterable yields, holding only one of its items at a time. */
@@ -1198,7 +1198,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *iterable) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 3
+// %% nbs/02_csrc/35_binding_training.ipynb cell 2 fence 1
 typedef struct {
     bucket buckets[BUCKETS];
     PyThread_type_lock locks[BUCKETS];
@@ -1254,7 +1254,7 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
     return status == BPE_OK ? Py_NewRef(Py_None) : fail(status, TOO_MANY);
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 4
+// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 0
 /* Empty a bucket, when all the adding is over. Return its pieces, and their numbers. */
 static PyObject *py_take_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
     total *t;
@@ -1290,7 +1290,7 @@ static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 5
+// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 1
 static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     handle *h;
     piece_list pieces;
@@ -1323,7 +1323,7 @@ static PyObject *py_train(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 7 fence 0
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},

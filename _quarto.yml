@@ -238,6 +238,7 @@ website:
               - 14_engine/02_jobs.ipynb
               - 14_engine/03_reading.ipynb
               - 14_engine/04_encoding.ipynb
+              - 14_engine/14_gathering.ipynb
               - 14_engine/05_batch.ipynb
               - 14_engine/06_alignment.ipynb
               - 14_engine/07_decoding.ipynb

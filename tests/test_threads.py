@@ -10,7 +10,7 @@ import re
 import threading
 import warnings
 from collections import Counter
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -27,7 +27,7 @@ from bpe_nbdev.corpus.packed import Packed
 from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data import checkpoints
 from bpe_nbdev.data.runs import encoder_for
-from bpe_nbdev.engine import Pieces, encoding
+from bpe_nbdev.engine import LEND_IDS, Pieces, encoding, gathering
 from bpe_nbdev.engine.counting import CountOptions, tally_corpus
 from bpe_nbdev.engine.reading import Reader, files_at_once
 from bpe_nbdev.support import parallel
@@ -86,10 +86,38 @@ def test_a_buffer_that_a_generator_reuses_is_copied(small_jobs):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("room", [1, 50, 10**6])
 def test_ids_are_gathered_whatever_room_there_was(monkeypatch, small_jobs, room, threads):
-    monkeypatch.setattr(encoding, "_LEAST_ROOM", room)
-    monkeypatch.setattr(encoding, "_MOST_COPIED", 37)
+    monkeypatch.setattr(gathering, "_LEAST_ROOM", room)
+    monkeypatch.setattr(gathering, "_MOST_COPIED", 37)
     assert TOK.encode_batch(iter(TEXTS), threads=threads).tolist() == [TOK.encode(text) for text in TEXTS]
     assert TOK.encode_batch([""] * 2000, threads=threads).tolist() == [[]] * 2000
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("size", [0, 300, 10**6])
+def test_results_that_come_in_any_order_are_gathered_in_the_right_one(monkeypatch, size, threads):
+    monkeypatch.setattr(gathering, "_LEAST_ROOM", 50)
+    monkeypatch.setattr(gathering, "_MOST_COPIED", 7)
+    rng, gatherer = random.Random(size), gathering.Gatherer(size)
+    rows = [np.array(rng.choices(range(2**20), k=rng.choice([0, 1, 9, 200])), np.uint32) for _ in range(300)]
+    order = rng.sample(range(len(rows)), len(rows))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda number: gatherer.add(number, rows[number], np.array([len(rows[number])])), order))
+    ids, offsets = gatherer.finish(threads)
+    assert np.array_equal(ids, np.concatenate(rows))
+    assert offsets.tolist() == [0, *np.cumsum([len(row) for row in rows])]
+
+
+def test_lent_ids_are_written_over_only_when_no_array_is_left_on_them():
+    engine = Tokenizer.from_merges([])._engine
+    first = engine.encode_many(["aaa"], flags=LEND_IDS)[0]
+    address, view = first.ctypes.data, first[1:]
+    del first
+    second = engine.encode_many(["bbb"], flags=LEND_IDS)[0]
+    assert view.tolist() == [97, 97]
+    del view
+    third = engine.encode_many(["ccc"], flags=LEND_IDS)[0]
+    del engine
+    assert (second.tolist(), third.tolist(), third.ctypes.data) == ([98] * 3, [99] * 3, address)
 
 
 @pytest.mark.parametrize("repeats", [1, 5000])

@@ -117,6 +117,8 @@ typedef struct {
     size_t idle_count;
     counter spare[MAX_IDLE]; /* empty, but with their memory */
     size_t spare_count;
+    id_list spare_ids[MAX_IDLE]; /* the same */
+    size_t spare_ids_count;
     PyObject **numbers; /* by id: its Python int, once it has been needed */
     short_token *short_tokens;
     PyThread_type_lock building; /* held while the trie is built */
@@ -126,6 +128,7 @@ typedef struct {
 static void free_handle(handle *h) {
     while (h->idle_count) bpe_encoder_free(h->idle[--h->idle_count]);
     while (h->spare_count) free_counter(&h->spare[--h->spare_count]);
+    while (h->spare_ids_count) free(h->spare_ids[--h->spare_ids_count].items);
     for (uint32_t id = 0; h->numbers && id < h->tokenizer->model.vocab_size; id++) Py_XDECREF(h->numbers[id]);
     if (h->building) PyThread_free_lock(h->building);
     free(h->numbers);
@@ -579,6 +582,8 @@ typedef struct {
     PyObject base;
     void *data;
     size_t size;
+    handle *lender;  /* or NULL */
+    size_t capacity; /* of a lent block, in ids */
 } owner;
 
 static PyTypeObject *owner_type; /* made when the module is loaded */
@@ -587,10 +592,21 @@ static int view_owned(PyObject *self, Py_buffer *view, int flags) {
     return PyBuffer_FillInfo(view, self, ((owner *)self)->data, (Py_ssize_t)((owner *)self)->size, 0, flags);
 }
 
-static void free_owner(PyObject *self) {
-    PyThreadState *thread = unlock_for(((owner *)self)->size / 8); /* unmapping a large block is slow */
-    free(((owner *)self)->data);
-    relock_after(thread);
+static bool give_back(handle *h, id_list ids) {
+    bool kept;
+    GUARDED(h->capsule, h->capsule,
+            if ((kept = h->spare_ids_count < MAX_IDLE)) h->spare_ids[h->spare_ids_count++] = ids);
+    Py_DECREF(h->capsule);
+    return kept;
+}
+
+static void free_owner(PyObject *object) {
+    owner *self = (owner *)object;
+    if (!self->lender || !give_back(self->lender, (id_list){self->data, 0, self->capacity})) {
+        PyThreadState *thread = unlock_for(self->size / 8); /* unmapping a large block is slow */
+        free(self->data);
+        relock_after(thread);
+    }
     PyObject_Free(self);
     Py_DECREF(owner_type);
 }
@@ -609,9 +625,25 @@ static PyObject *owner_of(void *data, size_t size) {
     void *smaller = realloc(data, size + 1);
     relock_after(thread);
     owner *self = smaller ? PyObject_New(owner, owner_type) : NULL;
-    if (self) self->data = smaller, self->size = size;
+    if (self) self->data = smaller, self->size = size, self->lender = NULL;
     else free(smaller ? smaller : data);
     return self ? (PyObject *)self : PyErr_NoMemory();
+}
+
+static PyObject *lend_ids(handle *h, id_list *ids) {
+    owner *self = PyObject_New(owner, owner_type);
+    if (!self) return NULL;
+    self->data = ids->items, self->size = 4 * ids->count, self->lender = h, self->capacity = ids->capacity;
+    Py_INCREF(h->capsule);
+    *ids = (id_list){0};
+    return (PyObject *)self;
+}
+
+/* In place of the encoder's own list, so that there are never more spare ones than were lent at once. */
+static void reuse_ids(handle *h, id_list *ids) {
+    id_list spare = {0};
+    GUARDED(h->capsule, h->capsule, if (h->spare_ids_count) spare = h->spare_ids[--h->spare_ids_count]);
+    if (spare.items) free(ids->items), *ids = spare;
 }
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 0
@@ -632,13 +664,20 @@ static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
 }
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 1
-enum { AS_SEGMENTS = 1 << 17, AS_PIECES = 1 << 18, LAST_GOES_ON = 1 << 20, NARROW_IDS = 1 << 22 };
+enum {
+    AS_SEGMENTS = 1 << 17,
+    AS_PIECES = 1 << 18,
+    LAST_GOES_ON = 1 << 20,
+    NARROW_IDS = 1 << 22,
+    LEND_IDS = 1 << 23
+};
 
 static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
                               double dropout, uint64_t first_seed, uint64_t *ends) {
     unsigned flags = e->flags;
     /* Room costs nothing until it is written to. A code point may be three bytes. */
     size_t likely = smaller(texts->size + 2 * texts->code_count, 1 << 26) + (SHORT_PIECE + 1) * QUEUE_ROOM;
+    if (flags & LEND_IDS) likely = (size_t)1 << bits_for(likely); /* so that it fits the later jobs too */
     TRY(flags & NARROW_IDS ? byte_list_reserve(narrow, 2 * likely) : id_list_reserve(&e->out, likely));
     dropper d = {e, (uint64_t)(dropout * 0x1p53), 0};
     e->segmenter.on_text = dropout ? dropout_segment : encode_segment;
@@ -670,12 +709,12 @@ static PyObject *copy_out(const void *data, size_t size) {
     return copy;
 }
 
-static PyObject *take_ids(bpe_encoder *e, byte_list *narrow) {
-    if (!narrow->items && e->out.capacity <= KEPT_SCRATCH) return copy_out(e->out.items, 4 * e->out.count);
-    PyObject *ids =
-        narrow->items ? owner_of(narrow->items, narrow->count) : owner_of(e->out.items, 4 * e->out.count);
-    if (narrow->items) *narrow = (byte_list){0};
-    else e->out = (id_list){0};
+static PyObject *take_ids(handle *h, bpe_encoder *e, byte_list *narrow) {
+    PyObject *ids;
+    if (narrow->items) ids = owner_of(narrow->items, narrow->count), *narrow = (byte_list){0};
+    else if (e->flags & LEND_IDS && e->out.count <= 2 * KEPT_SCRATCH) ids = lend_ids(h, &e->out);
+    else if (e->out.capacity <= KEPT_SCRATCH) ids = copy_out(e->out.items, 4 * e->out.count);
+    else ids = owner_of(e->out.items, 4 * e->out.count), e->out = (id_list){0};
     return ids;
 }
 
@@ -698,11 +737,12 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
         (e = take_encoder(h, flags))) {
         uint64_t *end_of = (void *)PyByteArray_AsString(ends);
         byte_list narrow = {0};
+        if (flags & LEND_IDS) reuse_ids(h, &e->out);
         e->poller = unlock(&texts.lock, poll, NULL);
         bpe_status status = encode_each(e, &texts, &narrow, allowed, dropout, seed, end_of);
         free_scratch(&texts);
         relock(&texts.lock);
-        if (status == BPE_OK) result = Py_BuildValue("NO", take_ids(e, &narrow), ends);
+        if (status == BPE_OK) result = Py_BuildValue("NO", take_ids(h, e, &narrow), ends);
         else if (status == BPE_BAD_ARGUMENT) fail_on_text(&texts);
         else fail_to_encode(e, status);
         free(narrow.items);

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
-           'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'Pieces', 'unpack', 'Engine', 'engine_from',
-           'why_python']
+           'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'LEND_IDS', 'Pieces', 'unpack', 'Engine',
+           'engine_from', 'why_python']
 
 # %% ../../nbs/14_engine/01_engine.ipynb #7b35aa70
 import json
@@ -44,7 +44,7 @@ from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 # %% ../../nbs/14_engine/01_engine.ipynb #e999a486
 ALLOW_SPECIAL, ADD_BOS, ADD_EOS, DROP_MISSING, SKIP_SPECIAL, SKIP_UNKNOWN = 1, 2, 4, 8, 16, 1 << 21
 HEAP_ONLY, AS_SEGMENTS, AS_PIECES, FIRST_CONTINUES, LAST_GOES_ON = (1 << bit for bit in range(16, 21))
-NARROW_IDS = 1 << 22
+NARROW_IDS, LEND_IDS = 1 << 22, 1 << 23
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
 _BUCKETS, _INDEX_BITS = 32, 40  # as in totals.c

@@ -10,7 +10,7 @@ import secrets
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from numbers import Real
@@ -28,6 +28,7 @@ from ..core.pipeline import pieces_of
 from ..corpus import Part
 from ..corpus.plain import Bundle
 from . import Engine
+from .gathering import AMPLE_ROOM, Gatherer
 from .jobs import JOB_BYTES, Job, jobs, middle_cut, text_jobs
 from .reading import Reader
 from ..support.errors import whole_number
@@ -206,24 +207,28 @@ class BpeEncoder(Encoder):
     def encode_all(self, texts: Iterable[Text], threads: int | None) -> tuple[Ids, NDArray[np.int64]]:
         """Return the ids of all the texts in one array, and the offsets of each text's."""
         size, count = _likely_length(texts), thread_count(threads)
-        if count == 1 and 0 < size <= _AMPLE_ROOM:  # one job, whose ids need no copying
-            work = text_jobs(texts, self.engine, 2 * _AMPLE_ROOM, max(_AMPLE_ROOM, self._longest))
+        if count == 1 and 0 < size <= AMPLE_ROOM:  # one job, whose ids need no copying
+            work = text_jobs(texts, self.engine, 2 * AMPLE_ROOM, max(AMPLE_ROOM, self._longest))
         else:
             is_large = count > 1 and size > 32 * count * JOB_BYTES  # fewer jobs still let the threads end together
             work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
-        if len(first := list(islice(work, 2))) < 2:  # a short call should not pay for a pool
-            return gather(map(self.encode, first))
+        if len(first := list(islice(work, 2))) == 1:  # a short call should not pay for a pool or a copy
+            ids, ends, *_ = self.encode(first[0])
+            return ids, np.concatenate([np.zeros(1, np.int64), ends])
+        gatherer, lending = Gatherer(size), replace(self, choices=self.choices._replace(flags=self.choices.flags | c.LEND_IDS))
+
+        def encode_into(numbered: tuple[int, Job]) -> None:
+            gatherer.add(numbered[0], *lending.encode(numbered[1])[:2])
+
         with pool_of(threads) as pool:
-            return gather(map_in_order(self.encode, chain(first, work), pool), size, pool)
+            list(map_in_order(encode_into, enumerate(chain(first, work)), pool))
+            return gatherer.finish(pool)
 
     def encode(self, job: Job) -> Encoded:
         ids, ends = encode_job(self.engine, job, self.choices._replace(seed=self.choices.seed + job.number))
         return Encoded(ids, ends if job.ends else ends[:-1])
 
 # %% ../../nbs/14_engine/04_encoding.ipynb #470f42f2
-_LEAST_ROOM, _AMPLE_ROOM, _MOST_COPIED = 1 << 23, 1 << 28, 1 << 21
-
-
 def _likely_length(texts: Iterable[Text]) -> int:
     if not isinstance(texts, list | tuple):
         return 0
@@ -231,47 +236,9 @@ def _likely_length(texts: Iterable[Text]) -> int:
     return step * sum(map(length_hint, texts[::step]))
 
 
-def _places(rows: Iterable[Ids], room: int, arrays: list[Ids]) -> Iterator[tuple[Ids, Ids]]:
-    """Yield each row after its place in `arrays`, of which the first has this much room."""
-    free = np.empty(0, np.uint32)
-    for row in rows:
-        while len(row):
-            if not len(free):
-                arrays.append(free := np.empty(_LEAST_ROOM if arrays else room, np.uint32))
-            count = min(len(row), len(free), _MOST_COPIED)
-            yield free[:count], row[:count]
-            free, row = free[count:], row[count:]
-
-
-def _copy(place_and_row: tuple[Ids, Ids]) -> int:
-    np.copyto(*place_and_row)  # which releases the GIL
-    return len(place_and_row[1])
-
-
-def _copied(rows: Iterable[Ids], room: int, threads: PoolOrCount) -> list[Ids]:
-    arrays: list[Ids] = []
-    total = sum(map_in_order(_copy, _places(rows, room, arrays), threads))
-    if arrays:
-        arrays[-1].resize(total - sum(map(len, arrays[:-1])), refcheck=False)
-    return arrays or [np.empty(0, np.uint32)]
-
-
 def gather(results: Iterable[Encoded], size: int = 0, threads: PoolOrCount = 1) -> tuple[Ids, NDArray[np.int64]]:
     """Join the results for about `size` characters into one array of ids, with the offsets of its documents."""
-    results, all_ends, starts = iter(results), [], [0]
-    if len(first := list(islice(results, 2))) == 1:  # a lone result is in its place already
-        return first[0].ids, np.concatenate([np.zeros(1, np.int64), first[0].ends])
-
-    def rows() -> Iterator[Ids]:
-        for ids, ends, *_ in chain((first.pop(0) for _ in range(len(first))), results):  # so that they are freed
-            all_ends.append(ends)
-            starts.append(starts[-1] + len(ids))
-            yield ids
-
-    arrays = _copied(rows(), max(_LEAST_ROOM, min(size, _AMPLE_ROOM), size // 2), threads)
-    if len(arrays) > 1:  # each is freed once it has been copied
-        arrays = _copied((arrays.pop(0) for _ in range(len(arrays))), starts[-1], threads)
-    offsets, done = np.zeros(1 + sum(map(len, all_ends)), np.int64), 1
-    for ends, start in zip(all_ends, starts, strict=False):
-        np.add(ends, start, out=offsets[done : (done := done + len(ends))])
-    return arrays[0], offsets
+    gatherer = Gatherer(size)
+    for number, (ids, ends, *_) in enumerate(results):
+        gatherer.add(number, ids, ends)
+    return gatherer.finish(threads)

@@ -11,7 +11,7 @@ from generators import later_models, random_text, trained_model
 
 from bpe_nbdev import _engine
 from bpe_nbdev.core.native_file import pack
-from bpe_nbdev.engine import NARROW_IDS, Engine, Pieces
+from bpe_nbdev.engine import LEND_IDS, NARROW_IDS, Engine, Pieces
 from bpe_nbdev.reference import model_from_merges
 
 LIBRARY = ctypes.CDLL(_engine.__file__)
@@ -33,7 +33,7 @@ def use_everything(model):
     dropped, _ = engine.encode_many([TEXT, "é"], dropout=0.2)
     pieces = Pieces.add_up([engine.count([TEXT]), engine.count([b"more"])])
     total = Pieces.add_up_on(1, [pieces, pieces]), engine.spellings([TEXT, bytearray(b"a"), PACKED])
-    total += (engine.encode_many([TEXT, PACKED], flags=NARROW_IDS)[0].tolist(),)
+    total += tuple(engine.encode_many([TEXT, PACKED], flags=f)[0].tolist() for f in (NARROW_IDS, LEND_IDS, LEND_IDS))
     return ids, engine.decode(ids), engine.decode(dropped), engine.learn(pieces, 20), total, use_the_readers()
 
 

@@ -189,12 +189,12 @@ class Corpus:
         return part
 
     def _unsampled(self, reading: Reading) -> Iterator[Bundle]:
-        for source in self._sources:
-            if self._is_part and source.path and source.size:
-                growth = status_of(source.path)[0] - source.size
-                if growth < 0 or (growth and not self._may_grow):
-                    raise changed(source)
-            with _saying_whose_options():
+        with _saying_whose_options():
+            for source in self._sources:
+                if self._is_part and source.path and source.size:
+                    growth = status_of(source.path)[0] - source.size
+                    if growth < 0 or (growth and not self._may_grow):
+                        raise changed(source)
                 yield from read_source(source, reading)
 
     def _read(self, reading: Reading) -> Iterator[Bundle]:

@@ -93,15 +93,15 @@ class _Frames:
         self._has_last, self._checksum_size = True, 0
 
     def _fill(self, size: int) -> bool:
-        while len(self._data) < size and (more := self._file.read(CHUNK_BYTES)):
-            self._data += more
+        while len(self._data) < size and (more := self._file.read(4 * CHUNK_BYTES)):
+            self._data = b"".join([self._data, more]) if self._data else more  # a view is seldom copied
         return len(self._data) >= size
 
     def begin(self) -> bool:
         """Start on the next frame, if there is one."""
         if self._end or not self._has_last or (not self._fill(8) and self._data):
             raise EOFError("it ends in the middle of a frame")
-        if self._data.startswith(b"\x28\xb5\x2f\xfd"):
+        if self._data[:4] == b"\x28\xb5\x2f\xfd":
             self._end, self._has_last, self._checksum_size = self._header_size(self._data), False, self._data[4] & 4
         else:  # a frame to be skipped, or damage
             self._end = 8 + int.from_bytes(self._data[4:8], "little")
@@ -109,7 +109,7 @@ class _Frames:
 
     def read(self, _size: int) -> bytes:
         """The next part of the frame."""
-        self._fill(min(self._end + 3, CHUNK_BYTES))
+        self._fill(3)
         data, end, has_last = self._data, self._end, self._has_last
         while not has_last and end + 3 <= len(data):
             fields = data[end] | data[end + 1] << 8 | data[end + 2] << 16

@@ -75,11 +75,14 @@ MAGIC = {"gzip": rb"\x1f\x8b\x08", "bzip2": rb"BZh[1-9]1AY&SY", "xz": rb"\xfd7zX
 _ANY_MAGIC = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), magic) for name, magic in MAGIC.items()))
 
 
+def _compression_by_name(source: Source) -> str | None:
+    return COMPRESSIONS.get(os.path.splitext(source.name)[1].lower())
+
+
 def compression_of(source: Source, head: bytes, options: Options) -> str | None:
-    by_name = COMPRESSIONS.get(os.path.splitext(source.name)[1].lower())
-    if source.span or (options.raw and not by_name):
+    if source.span or (options.raw and not _compression_by_name(source)):
         return None
-    return match.lastgroup if (match := _ANY_MAGIC.match(head)) else by_name
+    return match.lastgroup if (match := _ANY_MAGIC.match(head)) else _compression_by_name(source)
 
 
 def _in_blocks(chunks: list[bytes], size: int) -> Iterator[bytes]:
@@ -162,7 +165,7 @@ def look_at(source: Source, reading: Reading, blocks: Iterator[bytes] | None = N
         check_no_pointer(source, head)
     if compression := compression_of(source, head, options):
         head, blocks = peek(decompressed(blocks, compression, source, reading.block_bytes))
-    marked = next((name for bom, name in BOMS.items() if head.startswith(bom)), None)
+    marked = BOMS.get(head[:4]) or BOMS.get(head[:3]) or BOMS.get(head[:2])
     start = head.decode(marked or options.encoding, "replace")
     if file_format == "json" and options.file_format is None and _is_json_lines(start):
         file_format = "jsonl"
@@ -201,20 +204,21 @@ def not_text(source: Source, options: Options, encoding: str, offset: int, cause
 
 def to_utf8(blocks: Iterator[bytes], encoding: str, source: Source, options: Options) -> Iterator[bytes]:
     """Yield the blocks as UTF-8, each ending where a character ends."""
-    strict = options.errors == "strict"
-    decoder = codecs.getincrementaldecoder(encoding)("strict" if strict else MARK_BAD)
+    errors, held = "strict" if options.errors == "strict" else MARK_BAD, b""
+    decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(errors)
     offset = source.span.start if source.span else 0
     while True:
-        block, held = next(blocks, b""), decoder.getstate()[0]
-        offset += len(block)
+        offset += len(block := next(blocks, b""))
         try:
-            if encoding == "utf-8":  # valid bytes stay as they are, with no str made: the decoder gets only the rest
+            if decoder:
+                held = decoder.getstate()[0]
+                yield decoder.decode(block, final=not block).encode(errors="surrogateescape")
+            else:  # valid bytes stay as they are, with no str made: only the rest is decoded
                 data = b"".join([held, block]) if held else block  # which releases the GIL, as `+` does not
                 valid = _engine.utf8_prefix(data)
-                decoder.reset()
-                yield data[:valid] + decoder.decode(data[valid:], final=not block).encode(errors="surrogateescape")
-            else:
-                yield decoder.decode(block, final=not block).encode(errors="surrogateescape")
+                rest, used = codecs.utf_8_decode(data[valid:], errors, not block)
+                held = data[valid + used :]
+                yield data[:valid] + rest.encode(errors="surrogateescape")
         except UnicodeDecodeError as error:
             place = offset - len(error.object) + error.start
             raise not_text(source, options, encoding, place, f"byte 0x{error.object[error.start]:02x}") from None

@@ -172,11 +172,19 @@ def _settings(options: Options) -> list[object]:
     return [astuple(options)[:_FIRST_OPTIONS], *((name, value) for name, value, default in later if value != default)]
 
 
+def _checksum(path: str, size: int) -> str:
+    """Not by `hashlib.file_digest`, which clears a buffer for each file and takes the GIL twice every 256 KB."""
+    digest = hashlib.sha256()
+    with open_stored(path) if size else io.BytesIO() as file:
+        while block := file.read(min(size, 2 << 20)):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 def _identity(source: Source, by_contents: bool) -> object:
     path = cast(str, source.path)
     if by_contents or not (source.size or os.path.exists(path)):  # the latter is a broken link
-        with open_stored(path) if source.size else io.BytesIO() as file:
-            return hashlib.file_digest(cast(io.BytesIO, file), "sha256").hexdigest()
+        return _checksum(path, source.size or 0)
     return os.path.basename(path), *status_of(path)
 
 

@@ -6,7 +6,6 @@
 __all__ = ['whole_number', 'shares_of', 'one_of', 'warn', 'import_extra']
 
 # %% ../../nbs/16_support/01_errors.ipynb #49e4ece5
-import importlib
 import math
 import operator
 import sys
@@ -57,7 +56,8 @@ def warn(message: str) -> None:
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional package, or say which extra installs it."""
     try:
-        return importlib.import_module(module)
+        __import__(module)  # which, unlike importlib's function, runs no Python for a module that is loaded already
+        return sys.modules[module]
     except ModuleNotFoundError as error:
         raise ImportError(
             f'this needs {module}, from the "{extra}" extra: run pip install ".[{extra}]" in a clone of bpe_nbdev'

@@ -1297,6 +1297,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                        'bpe_nbdev.engine.jobs._late_cut': ('14_engine/jobs.html#_late_cut', 'bpe_nbdev/engine/jobs.py'),
                                        'bpe_nbdev.engine.jobs.jobs': ('14_engine/jobs.html#jobs', 'bpe_nbdev/engine/jobs.py'),
                                        'bpe_nbdev.engine.jobs.middle_cut': ('14_engine/jobs.html#middle_cut', 'bpe_nbdev/engine/jobs.py'),
+                                       'bpe_nbdev.engine.jobs.shrinking_sizes': ( '14_engine/jobs.html#shrinking_sizes',
+                                                                                  'bpe_nbdev/engine/jobs.py'),
                                        'bpe_nbdev.engine.jobs.text_jobs': ('14_engine/jobs.html#text_jobs', 'bpe_nbdev/engine/jobs.py')},
             'bpe_nbdev.engine.memory': { 'bpe_nbdev.engine.memory.Budget': ('14_engine/memory.html#budget', 'bpe_nbdev/engine/memory.py'),
                                          'bpe_nbdev.engine.memory.Budget.fit': ( '14_engine/memory.html#budget.fit',

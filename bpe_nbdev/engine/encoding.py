@@ -29,7 +29,7 @@ from ..corpus import Part
 from ..corpus.plain import Bundle
 from . import Engine
 from .gathering import AMPLE_ROOM, Gatherer
-from .jobs import JOB_BYTES, Job, jobs, middle_cut, text_jobs
+from .jobs import JOB_BYTES, Job, jobs, middle_cut, shrinking_sizes, text_jobs
 from .reading import Reader
 from ..support.errors import whole_number
 from ..support.parallel import Pool, PoolOrCount, map_in_order, pool_of, thread_count
@@ -210,8 +210,7 @@ class BpeEncoder(Encoder):
         if count == 1 and 0 < size <= AMPLE_ROOM:  # one job, whose ids need no copying
             work = text_jobs(texts, self.engine, 2 * AMPLE_ROOM, max(AMPLE_ROOM, self._longest))
         else:
-            is_large = count > 1 and size > 32 * count * JOB_BYTES  # fewer jobs still let the threads end together
-            work = text_jobs(texts, self.engine, (2 if is_large else 1) * JOB_BYTES, self._longest)
+            work = text_jobs(texts, self.engine, JOB_BYTES, self._longest, shrinking_sizes(size, count, JOB_BYTES))
         if len(first := list(islice(work, 2))) == 1:  # a short call should not pay for a pool or a copy
             ids, ends, *_ = self.encode(first[0])
             return ids, np.concatenate([np.zeros(1, np.int64), ends])

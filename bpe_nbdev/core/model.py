@@ -8,6 +8,7 @@ __all__ = ['SPLIT_NAMES', 'Step', 'BEHAVIORS', 'Text', 'Ids', 'MAX_IDS', 'MAX_VO
 
 # %% ../../nbs/01_core/05_model.ipynb #264d5193
 import hashlib
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
@@ -196,4 +197,6 @@ def build_model(tokens: Sequence[bytes], merges: Iterable[Sequence[int]], **fiel
         byte_ids[tokens[token_id][0]] = token_id
     offsets = np.cumsum([0, *lengths], dtype=np.uint32)
     rows = np.array(merges if isinstance(merges, np.ndarray) else list(merges), np.uint32).reshape(-1, 3)
-    return Model(b"".join(tokens), offsets, rows, byte_ids, **fields)
+    data = io.BytesIO()
+    data.writelines(tokens)  # `join` would take 80 bytes for each while it works
+    return Model(data.getvalue(), offsets, rows, byte_ids, **fields)

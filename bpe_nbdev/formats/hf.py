@@ -8,6 +8,7 @@ __all__ = ['FEATURES', 'recognises', 'read', 'tokenizer_json', 'write', 'live']
 # %% ../../nbs/04_formats/14_hf.ipynb #bb9e18bc
 import json
 import tempfile
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -96,7 +97,7 @@ def _byte_level_model(
 def _from_json(file: Mapping[str, Any], folder: Path | None) -> Model:
     bpe = file["model"]
     _check_bpe(bpe)
-    known = bpe["vocab"] | {entry["content"]: entry["id"] for entry in file.get("added_tokens") or ()}
+    known = ChainMap({entry["content"]: entry["id"] for entry in file.get("added_tokens") or ()}, bpe["vocab"])
     config = hf_config.read_config(folder, known) if folder else {}
     added = _added_tokens(file, config)
     roles = hf_config.role_ids(folder, config, hf_config.wrapping(file.get("post_processor")), added)

@@ -71,8 +71,8 @@ def _unspell_all(names: Sequence[str]) -> list[bytes | None]:
     return tokens
 
 
-def _warn_of_lost_merges(tokens: Sequence[bytes], made: Collection[int]) -> None:
-    lost = [token for i, token in enumerate(tokens) if i not in made and 1 < len(token) < 64]
+def _warn_of_lost_merges(tokens: Sequence[bytes], unmade: Iterable[int]) -> None:
+    lost = [tokens[token_id] for token_id in unmade if 1 < len(tokens[token_id]) < 64]
     known = set(tokens if lost else ())
     lost = [
         token for token in lost if any(token[:cut] in known and token[cut:] in known for cut in range(1, len(token)))
@@ -89,7 +89,7 @@ def from_spellings(
     """Make a model from a spelt vocabulary, its merges (as `"a b"` or `["a", "b"]`) and added tokens by their text."""
     names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
     triples = merge_triples(merges, vocab)
-    merged = set(np.flatnonzero(np.bincount(triples.ravel())).tolist())
+    unmerged = set(np.flatnonzero(np.bincount(triples.ravel(), minlength=len(names)) == 0).tolist())
     tokens: list[Any] = _unspell_all(names)
     for token_id in sorted(
         {token.id for token in added.values()} | {i for i, token in enumerate(tokens) if token is None}
@@ -98,18 +98,18 @@ def from_spellings(
         if name in added and len(name.encode()) > MAX_ADDED_TOKEN_BYTES:
             raise ValueError(f"the added token {name[:40]!r} has over {MAX_ADDED_TOKEN_BYTES:,} bytes: remove it")
         if name in added and token != name.encode():
-            if token_id in merged or (name in vocab and token and len(token) == 1 and token not in _NEVER_IN_UTF8):
+            if token_id not in unmerged or (name in vocab and token and len(token) == 1 and token not in _NEVER_IN_UTF8):
                 raise ValueError(f"id {token_id} is both the added token {name!r} and the bytes {token!r}: remove one")
             token = name.encode()
         elif token is None:
             token = b"" if name == _FILLER.format(token_id) else name.encode()
-            if token_id in merged or len(token) == 1 or (token and fields.get("whole_pieces")):
+            if token_id not in unmerged or len(token) == 1 or (token and fields.get("whole_pieces")):
                 raise ValueError(f"the token {name[:40]!r} is not in GPT-2's spelling: only byte-level BPE can be read")
         tokens[token_id] = token
     if not any(tokens):
         raise ValueError("the vocabulary is empty: give a tokenizer that has been trained")
     if not fields.get("whole_pieces"):
-        _warn_of_lost_merges(tokens, merged.union(token.id for token in added.values()))
+        _warn_of_lost_merges(tokens, unmerged.difference(token.id for token in added.values()))
     return build_model(tokens, triples, added=tuple(added.values()), **fields)
 
 # %% ../../nbs/04_formats/06_spelling.ipynb #f50a90a0

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
@@ -74,6 +75,7 @@ def train(task: Task, name: str) -> Timed:
 
     from bpe_nbdev import Tokenizer
 
+    warnings.filterwarnings("ignore", ".*no pair was left")  # as happens in the worst cases
     if task.kind == "train-pattern":
         steps = "gpt2" if name == "named split" else regex.compile(GPT2_PATTERN + "|x")  # so that it is not recognised
         return lambda: Tokenizer.train(task.text_path, task.vocab_size, split=steps), lambda tok: repr(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from inputs import MB, PUBLISHED, SPELT_IN_TEXT, WORST_CASES, Task
+from inputs import MB, SPELT_IN_TEXT, WORST_CASES, Task
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,6 @@ class Row:
     peers: tuple[str, ...]
     required: float
     aim: float
-    no_more_memory: bool = False
     beside: tuple[str, ...] = ()  # also run and compared for equal output, but outside the ratio
 
 
@@ -31,18 +30,15 @@ def on_threads(name: str, title: str, task: Task, required: float, aim: float, o
     """Two rows. `on_two` is what two threads require, if that is more; they then aim at half as much again."""
     beside, two = () if task.warm or task.tokenizer in SPELT_IN_TEXT else ("exported C",), replace(task, threads=2)
     peers = ("gigatoken", "tokenizers") if task.tokenizer in ("mistral", "gemma") else ENCODERS
-    lean = task.tokenizer in PUBLISHED
     return [
-        Row(f"{name}-1", f"{title}, 1 thread", task, peers, required, aim, lean, beside),
-        Row(f"{name}-2", f"{title}, 2 threads", two, peers, on_two or required, 1.5 * on_two or aim, lean),
+        Row(f"{name}-1", f"{title}, 1 thread", task, peers, required, aim, beside),
+        Row(f"{name}-2", f"{title}, 2 threads", two, peers, on_two or required, 1.5 * on_two or aim),
     ]
 
 
 ROWS = [
-    Row("train-unsplit", "Train unsplit, 10 MB, 8,192 ids", TRAIN_UNSPLIT, ("rustbpe",), 40, 100, True),
-    Row(
-        "train-split", "Train GPT-2 split, 32,768 ids, 2 threads", TRAIN_SPLIT, ("gigabpe",), 4.5, 8, True, ("rustbpe",)
-    ),
+    Row("train-unsplit", "Train unsplit, 10 MB, 8,192 ids", TRAIN_UNSPLIT, ("rustbpe",), 40, 100),
+    Row("train-split", "Train GPT-2 split, 32,768 ids, 2 threads", TRAIN_SPLIT, ("gigabpe",), 4.5, 8, ("rustbpe",)),
     Row(
         "train-pattern",
         "Train with a compiled pattern",

@@ -1,6 +1,6 @@
 """Sharding's speed and memory, and training under max_memory. Run: python benchmarks/sharding.py TEXT_FOLDER
 
-Each measurement has a process of its own, so that its peak memory is its own. It needs 2 GB of temporary disk space.
+Each measurement has a process of its own, so that its peak memory is its own. It needs 5 GB of temporary disk space.
 """
 
 import multiprocessing
@@ -87,10 +87,14 @@ def sharding_table(text: Path, saved: Path, scratch: Path) -> None:
         shares.append(sharding / in_memory)
         peaks.append(max(turn[2] for turn in turns))
         print(f"{megabytes:12,.0f}{in_memory:16.0f}{sharding:16.0f}{shares[-1]:8.0%}{peaks[-1]:10.0f}")
+    size = (corpus := repeated(text, 3 * 10**9, corpus)).stat().st_size
+    largest = max(measured(shard, saved, corpus, scratch / "shards")[1] for _ in range(REPEATS))
+    print(f"{size / 1e6:12,.0f}{largest:50.0f}")
     for goal, met in (
         ("1 GB at 70% or more of the speed in memory", shares[-1] >= 0.7),
         ("1 GB in under 500 MB", peaks[-1] < 500),
         ("1 GB within 20% of the peak for 100 MB", peaks[-1] <= 1.2 * peaks[0]),
+        ("3 GB within 20% of the peak for 1 GB", largest <= 1.2 * peaks[-1]),
     ):
         print(f"{goal}: {'met' if met else 'MISSED'}")
 

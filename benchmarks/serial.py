@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -70,6 +71,7 @@ def write_files(documents: list[str], folder: Path) -> None:
 
 
 def main(text: Path, folder: Path) -> None:
+    warnings.filterwarnings("ignore", "the spellings of special tokens")  # the separators, in the one document
     meter = ctypes.PyDLL(os.environ["LD_PRELOAD"])
     start = meter.start
     time.sleep(0.001)  # drops and takes the GIL
@@ -84,6 +86,8 @@ def main(text: Path, folder: Path) -> None:
         "documents as str": (0.05, lambda tok: tok.encode_batch(documents, threads=2)),
         "lines as str": (0.12, lambda tok: tok.encode_batch(lines, threads=2)),
         "a text file to shards": (0.05, to_shards(Corpus(text, separator=SEPARATOR))),
+        "the same, as one document": (0.05, to_shards(Corpus(text))),
+        "the same, with bad bytes replaced": (0.05, to_shards(Corpus(text, separator=SEPARATOR, errors="replace"))),
         "JSON Lines to shards": (0.05, to_shards(Corpus(folder / "a.jsonl"))),
         "Parquet to shards": (0.05, to_shards(Corpus(folder / "a.parquet"))),
         "50 gzipped JSON Lines files to shards": (0.05, to_shards(Corpus(folder / "[0-9]*.gz"))),

@@ -12,6 +12,7 @@ import warnings
 from collections import Counter
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet
@@ -267,11 +268,42 @@ def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, small_j
     check_packed_against_plain(Corpus(tmp_path))
 
 
+@pytest.mark.filterwarnings("ignore:.*(replaced characters|not valid text)")
+@pytest.mark.parametrize("errors", ["replace", "skip"])
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
+def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, small_jobs, name, errors):
+    texts = [b"text %d" % n + b"\xfe and \xc3" * (n in (0, 1, 1500, 2999)) for n in range(3000)]
+    if name == "a.parquet":
+        pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / name, row_group_size=400)
+    else:
+        line = b'{"text": "%s", "other": "\xff"}' if name == "a.jsonl" else b"%s"
+        (tmp_path / name).write_bytes(b"\n".join(line % text for text in texts))
+    corpus = Corpus(tmp_path / name, errors=errors, documents="line" if name == "a.txt" else "file")
+    expected = [text.decode(errors="replace") for text in texts if errors == "replace" or text.isascii()]
+    assert streamed(TOK, corpus, 3) == [TOK.encode(text) for text in expected]
+    counts = {"replaced characters": 8} if errors == "replace" else {"documents that are not valid text": 4}
+    assert write_shards(Tokenizer.from_merges([]), corpus, tmp_path / "out", eos=False)["skipped"] == counts
+    assert any(isinstance(text, Packed) for bundle in packed_bundles(corpus, 5000, None) for text in bundle.texts)
+
+
 @pytest.mark.parametrize("vocab_size", [2**16, 2**16 + 1])
 def test_the_highest_id_survives_on_each_side_of_16_bits(vocab_size):
     tok = Tokenizer.from_merges([]).with_special_tokens({"<end>": vocab_size - 1}, eos_token="<end>")
     ids, _ = encoding.gather(encoder_for(tok, eos=True)[0].stream_parts([[b"abc" * 7] * 2000], 1))
     assert ids.tolist() == [*b"abc" * 7, vocab_size - 1] * 2000
+
+
+@pytest.mark.parametrize(
+    "model", [*MODELS, replace(MODELS[-1], prefix_space=True), replace(TOK.model, prefix_space=True)]
+)
+def test_a_long_text_gives_the_same_ids_in_16_bits(model):
+    rng, tok = random.Random(0), Tokenizer(model).with_special_tokens(["<b>", "<e>"], bos_token="<b>", eos_token="<e>")
+    texts = [random_text(rng, 80, ADDED) for _ in range(300)]
+    documents = [b"".join(rng.choices(texts, k=count)) for count in (9000, 1, 3000)] + [b"a" * 200_000]
+    options = {"bos": True, "eos": True, "allowed_special": "all", "drop_missing": True}
+    ids, offsets = encoding.gather(encoder_for(tok, **options)[0].stream_parts([documents], 1))
+    assert len(documents[0]) > 8 * 2**16
+    assert [row.tolist() for row in np.split(ids, offsets[1:-1])] == [tok.encode(text, **options) for text in documents]
 
 
 def test_ids_that_the_engine_hands_over_outlive_it_and_can_be_changed():

@@ -319,8 +319,8 @@ def blocks(
 
 
 def packed_bundles(part: Part, block_bytes: int, advance: Callable[[int], object] | None) -> Iterator[Bundle]:
-    """The same for the engine: documents stay packed, unless a sample or bad bytes call for a look at each."""
-    if not isinstance(part, Corpus) or part._options.sample_bytes is not None or part._options.errors != "strict":
+    """The same for the engine: documents stay packed, unless a sample calls for a look at each."""
+    if not isinstance(part, Corpus) or part._options.sample_bytes is not None:
         return bundles(part, block_bytes=block_bytes, advance=advance)
     return part._read(Reading(part._options, block_bytes, advance or Reading.advance, packs=True))
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import bpe_nbdev._engine as _engine
 from .decoding import BAD, Contents, text_blocks
 from .options import COLUMNAR, Reading, Unreadable
-from .packed import PLACE_BYTES, Packed, texts_at
+from .packed import PLACE_BYTES, Packed, texts_at, unpacked
 
 # %% ../../nbs/13_corpus/08_plain.ipynb #91601034
 class Bundle(NamedTuple):
@@ -120,9 +120,9 @@ def without_blanks(bundles: Iterable[Bundle], *, raw: bool, paragraphs: bool) ->
 def mended(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bundle]:
     """Replace the bad bytes, and count them."""
     for texts, ends in bundles:
-        if count := b"".join(texts).count(BAD):
+        if count := _engine.count_byte(tuple(texts), ord(BAD)):
             reading.skipped["replaced characters"] += count
-            texts = [text.replace(BAD, "\ufffd".encode()) for text in texts]
+            texts = [text.replace(BAD, "\ufffd".encode()) for text in unpacked(texts)]
         yield Bundle(texts, ends)
 
 
@@ -150,8 +150,8 @@ def valid_documents(bundles: Iterable[Bundle], reading: Reading) -> Iterator[Bun
                 spool.seek(0)
                 yield from one_document(map(spool.read, sizes if good else []))
             texts = texts[1:]
-        if BAD in b"".join(texts):
-            texts = list(filter(valid, texts))
+        if _engine.count_byte(tuple(texts), ord(BAD)):
+            texts = list(filter(valid, unpacked(texts)))
         if texts:
             yield Bundle(texts, True)
 

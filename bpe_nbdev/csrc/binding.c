@@ -648,6 +648,7 @@ static void reuse_ids(handle *h, id_list *ids) {
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 0
 #define FEW_IDS_HELD (1 << 14)
+#define STRETCH (1 << 16) /* of a long text, in bytes */
 
 /* Empty the list into one of 16-bit ids. */
 static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
@@ -661,6 +662,21 @@ static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
     narrow->count += 2 * ids->count;
     ids->count = 0;
     return BPE_OK;
+}
+
+/* Like encode_text. A long text goes in stretches, from one safe cut to the next. */
+static bpe_status encode_narrowly(bpe_encoder *e, span text, const uint8_t *allowed, byte_list *narrow) {
+    const unsigned eos = e->flags & BPE_ADD_EOS;
+    e->flags -= eos;
+    for (size_t cut;
+         text.length > 2 * STRETCH && (cut = find_cut(e->tokenizer, text, STRETCH, text.length, false));) {
+        TRY(encode_text(e, (span){text.data, cut}, allowed));
+        TRY(narrow_ids(&e->out, narrow));
+        text = (span){text.data + cut, text.length - cut};
+        e->flags |= CONTINUES;
+    }
+    e->flags += eos;
+    return encode_text(e, text, allowed);
 }
 
 // %% nbs/02_csrc/31_binding_encoding.ipynb cell 6 fence 1
@@ -692,6 +708,7 @@ static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narro
         if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
         TRY(flags & AS_PIECES     ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
             : flags & AS_SEGMENTS ? visit_ordinary(&e->segmenter, text)
+            : flags & NARROW_IDS  ? encode_narrowly(e, text, allowed, narrow)
                                   : encode_text(e, text, allowed));
         ends[i] = narrow->count / 2 + e->out.count;
         if (flags & NARROW_IDS && e->out.count >= FEW_IDS_HELD) TRY(narrow_ids(&e->out, narrow));
@@ -1122,6 +1139,30 @@ static PyObject *py_filled_places(PyObject *Py_UNUSED(module), PyObject *args) {
     return places_or_fail(status, kept);
 }
 
+// %% nbs/02_csrc/34_binding_files.ipynb cell 3 fence 1
+static size_t count_in_span(span text, uint8_t byte) {
+    size_t count = 0;
+    for (const uint8_t *p = text.data; p && (p = memchr(p, byte, text.length - (size_t)(p - text.data))); p++)
+        count++;
+    return count;
+}
+
+static PyObject *py_count_byte(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *tuple, *result = NULL;
+    uint8_t byte;
+    if (!PyArg_ParseTuple(args, "O!b", &PyTuple_Type, &tuple, &byte)) return NULL;
+    text_list list;
+    if (open_texts(&list, tuple)) {
+        size_t count = 0;
+        PyThreadState *thread = unlock_for(list.size);
+        for (size_t i = 0; i < list.texts.count; i++) count += count_in_span(list.texts.items[i], byte);
+        relock_after(thread);
+        result = PyLong_FromSize_t(count);
+    }
+    close_texts(&list);
+    return result;
+}
+
 // %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 0
 static int to_pieces(PyObject *triple, piece_list *pieces) {
     PyObject *data, *ends, *counts;
@@ -1376,6 +1417,7 @@ static PyMethodDef functions[] = {
     {"texts_at", py_texts_at, METH_VARARGS, NULL},
     {"places_between", py_places_between, METH_VARARGS, NULL},
     {"filled_places", py_filled_places, METH_VARARGS, NULL},
+    {"count_byte", py_count_byte, METH_VARARGS, NULL},
     {"unix_newlines", py_unix_newlines, METH_O, NULL},
     {"json_places", py_json_places, METH_VARARGS, NULL},
     {"take", py_take, METH_VARARGS, NULL},

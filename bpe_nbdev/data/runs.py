@@ -31,7 +31,7 @@ from ..corpus.remote import is_url
 from .layouts import LEARNED, MASK_SHIFT, STARTS
 from ..engine import NARROW_IDS
 from ..engine.encoding import BpeEncoder, Encoded, Encoder, choose
-from ..engine.jobs import JOB_BYTES, Job
+from ..engine.jobs import JOB_BYTES, Job, jobs
 from ..engine.workers import map_parts
 from ..support.files import naming
 from ..support.parallel import map_in_order, stop_if_cancelled
@@ -53,7 +53,7 @@ class _BpeEncoder(BpeEncoder):
         self._reported = {token_id: token for token, token_id in specials if token_id not in self.choices.allowed}
 
     def jobs(self, read: Iterable[Bundle]) -> Iterator[Job]:
-        return _whole_jobs(read) if self.whole else super().jobs(read)
+        return _whole_jobs(read) if self.whole else jobs(read, self.engine, 6 * self._longest)  # a slice stays whole
 
     def cut_finder(self) -> Callable[[bytes], int] | None:
         return None if self.whole else super().cut_finder()

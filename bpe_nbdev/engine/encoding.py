@@ -214,14 +214,18 @@ class BpeEncoder(Encoder):
         if len(first := list(islice(work, 2))) == 1:  # a short call should not pay for a pool or a copy
             ids, ends, *_ = self.encode(first[0])
             return ids, np.concatenate([np.zeros(1, np.int64), ends])
-        gatherer, lending = Gatherer(size), replace(self, choices=self.choices._replace(flags=self.choices.flags | c.LEND_IDS))
-
-        def encode_into(numbered: tuple[int, Job]) -> None:
-            gatherer.add(numbered[0], *lending.encode(numbered[1])[:2])
-
         with pool_of(threads) as pool:
-            list(map_in_order(encode_into, enumerate(chain(first, work)), pool))
-            return gatherer.finish(pool)
+            return self._gathered(chain(first, work), Gatherer(size), pool)
+
+    def _gathered(self, work: Iterable[Job], gatherer: Gatherer, pool: Pool) -> tuple[Ids, NDArray[np.int64]]:
+        lending = replace(self, choices=self.choices._replace(flags=self.choices.flags | c.LEND_IDS))
+
+        def encode_and_add(numbered: tuple[int, Job]) -> None:
+            ids, ends, *_ = lending.encode(numbered[1])
+            gatherer.add(numbered[0], ids, ends)
+
+        list(map_in_order(encode_and_add, enumerate(work), pool))
+        return gatherer.finish(pool)
 
     def encode(self, job: Job) -> Encoded:
         ids, ends = encode_job(self.engine, job, self.choices._replace(seed=self.choices.seed + job.number))

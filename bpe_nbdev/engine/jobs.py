@@ -91,7 +91,7 @@ def shrinking_sizes(total: int, threads: int, least: int) -> Iterator[int]:
 def text_jobs(
     texts: Iterable[Text], engine: Engine, size: int, longest: int, first_sizes: Iterable[int] = ()
 ) -> Iterator[Job]:
-    """Turn texts into jobs of about `first_sizes` and then `size` characters, dividing texts of over about `longest`."""
+    """Turn texts into jobs of about `first_sizes` and then `size` characters, dividing any over about `longest`."""
     remaining, sizes, number = iter(texts), iter(first_sizes), 0
     while taken := _engine.take(remaining, next(sizes, size)):
         if len(taken[-1]) <= longest:  # taking stops at a long one

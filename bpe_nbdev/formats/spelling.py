@@ -98,7 +98,8 @@ def from_spellings(
         if name in added and len(name.encode()) > MAX_ADDED_TOKEN_BYTES:
             raise ValueError(f"the added token {name[:40]!r} has over {MAX_ADDED_TOKEN_BYTES:,} bytes: remove it")
         if name in added and token != name.encode():
-            if token_id not in unmerged or (name in vocab and token and len(token) == 1 and token not in _NEVER_IN_UTF8):
+            is_a_byte = name in vocab and token and len(token) == 1 and token not in _NEVER_IN_UTF8
+            if token_id not in unmerged or is_a_byte:
                 raise ValueError(f"id {token_id} is both the added token {name!r} and the bytes {token!r}: remove one")
             token = name.encode()
         elif token is None:

@@ -2,6 +2,7 @@
 
 It is the calling thread's time, plus the time for which other threads hold the GIL. serial.c measures the latter.
 Each row adds up five runs, with a freshly loaded GPT-2 on two threads. The first two rows check the method.
+The gain on 16 cores is a projection, by Amdahl's law: it supposes that all the rest divides evenly.
 """
 
 import ctypes
@@ -95,11 +96,14 @@ def main(text: Path, folder: Path) -> None:
         "50 files of JSON Lines in Zstandard": (0.05, to_shards(Corpus(folder / "*.zst"))),
         "counting pieces": (0.12, lambda _: PieceCounts.from_corpus(text, "gpt2", threads=2)),
     }
-    print("| Work | Calling thread | Others, with the GIL | Serial share | Required |\n|---|--:|--:|--:|---|")
+    print("| Work | Calling thread | Others, with the GIL | Serial share | Required | Projected gain on 16 cores |")
+    print("|---|--:|--:|--:|---|--:|")
     for title, (required, work) in rows.items():
         calling, with_gil = shares(meter, work)
-        verdict = f"{required:.0%}" + ", **missed**" * bool(calling + with_gil > required) if required else ""
-        print(f"| {title} | {calling:.1%} | {with_gil:.1%} | {calling + with_gil:.1%} | {verdict} |")
+        share = calling + with_gil
+        verdict = f"{required:.0%}" + ", **missed**" * bool(share > required) if required else ""
+        gain = 1 / (share + (1 - share) / 16)
+        print(f"| {title} | {calling:.1%} | {with_gil:.1%} | {share:.1%} | {verdict} | {gain:.1f}× |")
 
 
 if __name__ == "__main__":

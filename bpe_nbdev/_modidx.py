@@ -1420,6 +1420,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                        'bpe_nbdev/engine/training.py'),
                                            'bpe_nbdev.engine.training.ModelOptions.added_to': ( '14_engine/training.html#modeloptions.added_to',
                                                                                                 'bpe_nbdev/engine/training.py'),
+                                           'bpe_nbdev.engine.training._model_of': ( '14_engine/training.html#_model_of',
+                                                                                    'bpe_nbdev/engine/training.py'),
                                            'bpe_nbdev.engine.training.count_corpus': ( '14_engine/training.html#count_corpus',
                                                                                        'bpe_nbdev/engine/training.py'),
                                            'bpe_nbdev.engine.training.learn': ( '14_engine/training.html#learn',

@@ -80,31 +80,39 @@ static int compare_spellings(const trainer *t, uint32_t a, uint32_t b) {
     return order ? order : (x.length > y.length) - (x.length < y.length);
 }
 
+static inline uint64_t ids_of(const candidate *c) { return (uint64_t)c->left << 32 | c->right; }
+
 static inline bool outranks(const trainer *t, const candidate *a, const candidate *b) {
+    if (t->options.tie_break == BY_ID) /* with no branch, since ties are as common as not */
+        return (a->count > b->count) | ((a->count == b->count) & (ids_of(a) < ids_of(b)));
     if (a->count != b->count) return a->count > b->count;
-    if (t->options.tie_break == BY_ID) return a->left != b->left ? a->left < b->left : a->right < b->right;
     if (t->options.tie_break == BY_FIRST) return t->positions[a->first] < t->positions[b->first];
     int order = compare_spellings(t, a->left, b->left);
     return (order ? order : compare_spellings(t, a->right, b->right)) > 0;
 }
 
-static void push_candidate(trainer *t, candidate c) {
+static inline void sift_up(trainer *t, size_t hole, candidate c) {
     candidate *heap = t->heap.items;
-    size_t hole = t->heap.count++;
     for (; hole && outranks(t, &c, &heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
         heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = c;
 }
 
+static void push_candidate(trainer *t, candidate c) { sift_up(t, t->heap.count++, c); }
+
+/* The last candidate nearly always belongs at the bottom, so the hole goes all the way down before it is
+ * tried. */
 static candidate pop_candidate(trainer *t) {
-    candidate *heap = t->heap.items, top = heap[0], last = heap[--t->heap.count];
-    size_t hole = 0;
-    for (size_t child; (child = 2 * hole + 1) < t->heap.count; hole = child) {
-        child += child + 1 < t->heap.count && outranks(t, &heap[child + 1], &heap[child]);
-        if (!outranks(t, &heap[child], &last)) break;
+    candidate *heap = t->heap.items, top = heap[0];
+    size_t hole = 0, last = --t->heap.count;
+    for (size_t child; (child = 2 * hole + 1) < last; hole = child) {
+        PREFETCH(&heap[smaller(4 * child + 4, last)]);
+        PREFETCH(&heap[smaller(4 * child + 7, last)]);
+        PREFETCH(&heap[smaller(4 * child + 10, last)]);
+        child += outranks(t, &heap[child + 1], &heap[child]) & (child + 1 < last);
         heap[hole] = heap[child];
     }
-    heap[hole] = last;
+    sift_up(t, hole, heap[last]);
     return top;
 }
 

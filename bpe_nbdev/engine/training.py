@@ -8,10 +8,13 @@ __all__ = ['count_corpus', 'ModelOptions', 'MergeOptions', 'learn', 'train']
 # %% ../../nbs/14_engine/13_training.ipynb #18bb1569
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import cast
 
+import numpy as np
+
 from ..core.added import add_special_tokens
-from ..core.model import MAX_IDS, Model, Split
+from ..core.model import MAX_IDS, Model, Split, build_model
 from ..core.normalizing import with_normal_form
 from ..core.pipeline import model_from_merges
 from ..core.steps import SplitChoice, split_steps
@@ -88,6 +91,15 @@ def learn(
     return merges
 
 # %% ../../nbs/14_engine/13_training.ipynb #60688fec
+def _model_of(merges: list[tuple[int, int]]) -> Model:
+    """`model_from_merges` without its checks, which the trainer's own merges do not need."""
+    vocab = [bytes([byte]) for byte in range(256)]
+    for left, right in merges:
+        vocab.append(vocab[left] + vocab[right])
+    pairs = np.fromiter(chain.from_iterable(merges), np.uint32).reshape(-1, 2)
+    return build_model(vocab, np.column_stack([pairs, np.arange(256, len(vocab))]))
+
+
 def train(
     corpus: CorpusLike | PieceCounts,
     vocab_size: int,
@@ -123,5 +135,5 @@ def train(
             "that could merge: train on more text, or ask for fewer ids"
         )
     return replace(plan, special_tokens=specials).added_to(
-        with_normal_form(model_from_merges(merges, steps), plan.normalize)
+        with_normal_form(replace(_model_of(merges), split=steps), plan.normalize)
     )

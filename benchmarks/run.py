@@ -28,6 +28,7 @@ HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
 INTEROP_PYTHON = HERE.parent / ".venvs/interop/bin/python"  # for the peers that need an older tokenizers
 SCRIPTS = ["lexical", "research", "sharding", "agreement", "serial", "long_runs", "seed", "preparing"]
+HEADLINES, HEADLINE_ROUNDS, ROUNDS = ("train-split", "gpt2-2", "cl100k-2", "o200k-2"), 31, 7
 prepared: set[str] = set()
 
 
@@ -163,7 +164,7 @@ def main() -> None:
     names = [*(row.name for row in ROWS), "growth", "scaling", *SCRIPTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"some of: {' '.join(names)}; by default all")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, help=f"by default {ROUNDS}, and {HEADLINE_ROUNDS} for the headline rows")
     parser.add_argument("--save", action="store_true", help="keep the results in results.json, for the manual")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
@@ -175,14 +176,16 @@ def main() -> None:
         if row.task.tokenizer in ("cl100k", "o200k") and not RANK_FILES.is_dir():
             print(f"{row.title}: not measured, as OpenAI's rank files are not in ../shared/data/openai-ranks")
         else:
-            results["rows"].append(run_row(row, options.rounds))
+            results["rows"].append(
+                run_row(row, options.rounds or (HEADLINE_ROUNDS if row.name in HEADLINES else ROUNDS))
+            )
     if "growth" in chosen:
-        results["growth"] = [run_growth(title, tasks, options.rounds) for title, tasks in GROWTH.items()]
+        results["growth"] = [run_growth(title, tasks, options.rounds or ROUNDS) for title, tasks in GROWTH.items()]
     results["printed"] = {name: run_script(name) for name in SCRIPTS if name in chosen}
     if "scaling" in chosen and len(os.sched_getaffinity(0)) < 4:
         print("Scaling: not measured, as it needs four cores or more")
     elif "scaling" in chosen:
-        results["printed"]["scaling"] = run_scaling(options.rounds)
+        results["printed"]["scaling"] = run_scaling(options.rounds or ROUNDS)
     if options.save:
         save(results)
 

@@ -176,7 +176,7 @@ def _checksum(path: str, size: int) -> str:
     """Not by `hashlib.file_digest`, which clears a buffer for each file and takes the GIL twice every 256 KB."""
     digest = hashlib.sha256()
     with open_stored(path) if size else io.BytesIO() as file:
-        while block := file.read(min(size, 2 << 20)):
+        while block := file.read(min(size + HEAD_BYTES, 2 << 20)):
             digest.update(block)
     return digest.hexdigest()
 

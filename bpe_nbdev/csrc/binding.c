@@ -163,7 +163,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     if (!kept) bpe_encoder_free(e);
 }
 
-// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 2
+// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 0
 static bpe_status finish_under_lock(void *host, bool *finished) {
     handle *h = host;
     if (!PyThread_acquire_lock(h->building, NOWAIT_LOCK)) return BPE_OK; /* the heap will do meanwhile */
@@ -202,7 +202,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 3
+// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 1
 /* Py_BuildValue's "y#" will not do: built against 3.13, it fails on the versions before. */
 static PyObject *bytes_of(span text) {
     return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);

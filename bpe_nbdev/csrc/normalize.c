@@ -104,7 +104,7 @@ static void compose(u64_list *parts) {
     parts->count = kept;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 3
+// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 0
 typedef struct {
     byte_list normalized, respelt;
     u64_list parts;
@@ -136,7 +136,7 @@ static bpe_status append_normalized(rewriter *r, const uint8_t *p, const uint8_t
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 4
+// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 1
 static bpe_status normalize(rewriter *r, unsigned switches, poller *w, span *text) {
     const unsigned unstable = unstable_bit(switches);
     const uint8_t *done = text->data, *end = done + text->length, *p;
@@ -158,7 +158,7 @@ static bpe_status normalize(rewriter *r, unsigned switches, poller *w, span *tex
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 5
+// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 2
 static inline bool is_respelt(character c, unsigned switches) {
     return c.code == SPACE_MARK ? switches & SPACE_MARKS
                                 : c.code >> 8 == INVALID_BYTE >> 8 && switches & REPLACE_INVALID;

@@ -35,7 +35,7 @@ static inline uint8_t class_of(const split_tables *t, uint32_t code) {
     return code < FLAT_CODES ? t->classes[code] : searched_class(t, code);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 1
+// %% nbs/02_csrc/08_tables.ipynb cell 10 fence 0
 /* Take so many 32-bit words off the front, or return NULL. */
 static const uint8_t *take_words(span *rest, uint64_t count) {
     if (count > rest->length / 4) return NULL;
@@ -53,7 +53,7 @@ static bool load_classes(split_tables *t) {
     return t->range_count;
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 2
+// %% nbs/02_csrc/08_tables.ipynb cell 10 fence 1
 /* *symbols is how many symbols the pass before may write, and becomes the same for this one. */
 static bpe_status load_pass(pass *p, span *rest, uint32_t *symbols) {
     const uint8_t *head = take_words(rest, 3);
@@ -93,7 +93,7 @@ static void free_tables(split_tables *t) {
     free(t);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 9 fence 3
+// %% nbs/02_csrc/08_tables.ipynb cell 10 fence 2
 #define MOST_PAIR_ENTRIES 65535
 
 /* The symbol `width` is the padding, which writes `padding`. */
@@ -133,7 +133,7 @@ static bpe_status build_passes(split_tables *t) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 11 fence 0
+// %% nbs/02_csrc/08_tables.ipynb cell 12 fence 0
 #define STREAMS 4
 
 static ALWAYS_INLINE size_t column_at(const uint8_t *p, ptrdiff_t stride) {
@@ -181,7 +181,7 @@ static NEVER_INLINE void run_pass(const pass *p, const uint8_t *in, uint8_t *out
     else run_streams(p->entries, in, out, steps, 1);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 11 fence 1
+// %% nbs/02_csrc/08_tables.ipynb cell 12 fence 1
 static void classify(const split_tables *t, span text, uint8_t *symbols) {
     memcpy(symbols, text.data, text.length);
     for (const uint8_t *p = text.data, *end = p + text.length; (p = skip_ascii(p, end)) < end;) do {

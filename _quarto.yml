@@ -74,13 +74,13 @@ website:
           - 02_csrc/28_train_start.ipynb
       - section: Ideas around it
         contents:
-          - 09_evaluation/01_evaluation.ipynb
-          - 08_research/02_extending.ipynb
-          - 08_research/04_pruning.ipynb
-          - 08_research/03_superwords.ipynb
-          - 01_core/20_parity.ipynb
-          - 08_research/08_fairness.ipynb
-          - 08_research/09_over_characters.ipynb
+          - 09_analysis/01_evaluation.ipynb
+          - 08_training/07_extending.ipynb
+          - 08_training/08_pruning.ipynb
+          - 08_training/09_superwords.ipynb
+          - 01_core/24_parity.ipynb
+          - 08_training/10_fairness.ipynb
+          - 08_training/11_over_characters.ipynb
           - 04_formats/08_ranks.ipynb
           - 04_formats/19_scores.ipynb
           - 14_engine/16_healing.ipynb
@@ -110,7 +110,7 @@ website:
       - section: Source
         contents:
           - section: core
-            contents: 01_core/**/!(01|02|03|04|05|06|07|08|09|10|14|15|16|20|21_practice|22)*.ipynb
+            contents: 01_core/**/!(01|02|03|04|05|06|07|08|09|10|14|15|16|20|21|22|24)*.ipynb
           - section: csrc
             contents: 02_csrc/**/!(01|02|04|05|06|07|08|10|11|12|13|14|15|19|21|24|27|28)*.ipynb
           - section: The top level
@@ -119,10 +119,10 @@ website:
             contents: 04_formats/**/!(08|19)*.ipynb
           - section: checking
             contents: 05_checking/*.ipynb
-          - section: research
-            contents: 08_research/**/!(02|03|04|08_fairness|09)*.ipynb
-          - section: evaluation
-            contents: 09_evaluation/**/!(01)*.ipynb
+          - section: training
+            contents: 08_training/**/!(07|08|09|10|11)*.ipynb
+          - section: analysis
+            contents: 09_analysis/**/!(01)*.ipynb
           - section: data
             contents: 10_data/**/!(02|07|11)*.ipynb
           - section: chat

@@ -23,7 +23,7 @@ if _find_spec("bpe_nbdev._engine") is None:
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from .support.aliases import install_aliases as _install_aliases
+from .support.migrations import install_aliases as _install_aliases
 
 _install_aliases()
 
@@ -73,6 +73,8 @@ _all_ = [
 # %% ../nbs/03_tokenizer/04_package.ipynb #50091d5a
 if TYPE_CHECKING:
     import bpe_nbdev.reference as reference
+    from bpe_nbdev.analysis.evaluation import compare, evaluate
+    from bpe_nbdev.analysis.plots import plot_comparison, plot_compression
     from bpe_nbdev.checking import crosscheck
     from bpe_nbdev.classic import BasicTokenizer, encode, train_bpe
     from bpe_nbdev.core.model import Split
@@ -93,20 +95,20 @@ if TYPE_CHECKING:
         without_speed_up,
     )
     from bpe_nbdev.engine.batch import Batch
-    from bpe_nbdev.engine.piece_counts import PieceCounts
     from bpe_nbdev.engine.surrogates import replace_surrogates
-    from bpe_nbdev.evaluation import compare, evaluate
-    from bpe_nbdev.evaluation.plots import plot_comparison, plot_compression
     from bpe_nbdev.lexical.characters import CharTokenizer
     from bpe_nbdev.lexical.lexer import OpConfig
     from bpe_nbdev.lexical.operators import OpTokenizer
     from bpe_nbdev.lexical.word_vocab import SimpleVocab, VocabConfig
     from bpe_nbdev.lexical.words import tokenize
-    from bpe_nbdev.research.embeddings import resize_embeddings
     from bpe_nbdev.tokenizer import Tokenizer
+    from bpe_nbdev.training.embeddings import resize_embeddings
+    from bpe_nbdev.training.piece_counts import PieceCounts
 
 # %% ../nbs/03_tokenizer/04_package.ipynb #13eafd2d
 _NAMES_IN = {
+    "analysis.evaluation": ["compare", "evaluate"],
+    "analysis.plots": ["plot_comparison", "plot_compression"],
     "checking": ["crosscheck"],
     "classic": ["BasicTokenizer", "encode", "train_bpe"],
     "core.model": ["Split"],
@@ -127,17 +129,15 @@ _NAMES_IN = {
         "without_speed_up",
     ],
     "engine.batch": ["Batch"],
-    "engine.piece_counts": ["PieceCounts"],
     "engine.surrogates": ["replace_surrogates"],
-    "evaluation": ["compare", "evaluate"],
-    "evaluation.plots": ["plot_comparison", "plot_compression"],
     "lexical.characters": ["CharTokenizer"],
     "lexical.lexer": ["OpConfig"],
     "lexical.operators": ["OpTokenizer"],
     "lexical.word_vocab": ["SimpleVocab", "VocabConfig"],
     "lexical.words": ["tokenize"],
-    "research.embeddings": ["resize_embeddings"],
     "tokenizer": ["Tokenizer"],
+    "training.embeddings": ["resize_embeddings"],
+    "training.piece_counts": ["PieceCounts"],
 }
 
 

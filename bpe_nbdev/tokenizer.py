@@ -36,26 +36,25 @@ from bpe_nbdev.engine import (
     encoding,
     healing,
     readable_ids,
-    training,
     unpack,
     why_python,
 )
 from .engine.batch import Batch
 from .engine.chunking import Chunk
-from .engine.counting import CountOptions
 from .engine.decoding import StreamDecoder
 from .engine.encoding import BpeEncoder, choose
-from .engine.piece_counts import DEFAULT_SPLIT, PieceCounts
-from .engine.sources import Balance, Parity, Sources
 from .engine.surrogates import replace_surrogates
-from .engine.training import MergeOptions, ModelOptions
 from .support.errors import warn
 from .support.files import StrPath, check_replaceable, local_path
+from .training.counting import CountOptions
+from .training.piece_counts import DEFAULT_SPLIT, PieceCounts
+from .training.sources import Balance, Parity, Sources
+from .training.trainer import MergeOptions, ModelOptions
 
 if TYPE_CHECKING:
+    from bpe_nbdev.analysis.explaining import Explanation
+    from bpe_nbdev.analysis.showing import TokenView
     from bpe_nbdev.chat.conversations import Chat
-    from bpe_nbdev.research.explaining import Explanation
-    from bpe_nbdev.research.showing import TokenView
 
 # %% ../nbs/03_tokenizer/01_tokenizer.ipynb #19699ffb
 class _Base:
@@ -503,7 +502,7 @@ class _Drawing(_Encoding, _Decoding):
         errors: str = "strict",
     ) -> "TokenView":
         """The first `max_tokens` tokens of a text, or of a row of ids, in colour, for a notebook or for `print`."""
-        from bpe_nbdev.research import showing
+        from bpe_nbdev.analysis import showing
 
         if isinstance(text, Text):
             encoded = self.encode(text, allowed_special=allowed_special, drop_missing=drop_missing, errors=errors)
@@ -514,7 +513,7 @@ class _Drawing(_Encoding, _Decoding):
 
     def explain(self, text: Text, *, allowed_special: Collection[str] = (), errors: str = "strict") -> "Explanation":
         """The merges of a short text, step by step and as trees, for a notebook or for `print`."""
-        from bpe_nbdev.research import explaining
+        from bpe_nbdev.analysis import explaining
 
         return explaining.explain(self.model, as_bytes(replace_surrogates(text, errors)), allowed_special)
 
@@ -572,8 +571,8 @@ class _Training(_Base):
         `byte_fallback` trains over characters, as for Llama 2: `<unk>`, BOS, EOS and the bytes come first, and then
         the commonest characters, enough for the share `character_coverage` of the text.
         """
-        from bpe_nbdev.research import characters, superwords
-        from bpe_nbdev.research.editing import with_special_first
+        from bpe_nbdev.training import characters, superwords, trainer
+        from bpe_nbdev.training.editing import with_special_first
 
         plan = ModelOptions(
             split=split,
@@ -595,7 +594,7 @@ class _Training(_Base):
         elif byte_fallback:
             model = characters.train(corpus, vocab_size, **options)
         else:
-            model = training.train(corpus, vocab_size, **options)
+            model = trainer.train(corpus, vocab_size, **options)
         return cls(with_special_first(model) if special_first else model)
 
     @classmethod
@@ -640,7 +639,7 @@ class _Editing(_Base):
         With `scripts`, such as `["Cyrillic"]`, only those are learned, so that other text keeps its ids. The other
         options are those of `train`.
         """
-        from bpe_nbdev.research import extending
+        from bpe_nbdev.training import extending
 
         merging = MergeOptions(tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes)
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
@@ -660,7 +659,7 @@ class _Editing(_Base):
 
     def new_token_spellings(self, old: "Tokenizer") -> dict[int, list[int]]:
         """For each id that is new since `old`, the old ids that spell its bytes: what to start its embedding from."""
-        from bpe_nbdev.research import extending
+        from bpe_nbdev.training import extending
 
         if not isinstance(old, Tokenizer):
             raise TypeError(f"old must be the Tokenizer that was extended, not a {type(old).__name__}")
@@ -682,7 +681,7 @@ class _Editing(_Base):
         Bytes, added tokens and the ids or spellings in `keep` stay, and so does the order of the ids. The other
         options are those of `train`.
         """
-        from bpe_nbdev.research import pruning
+        from bpe_nbdev.training import pruning
 
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
         model, new_ids = pruning.prune(self._engine, corpus, vocab_size, counting, keep)
@@ -690,7 +689,7 @@ class _Editing(_Base):
 
     def truncate(self, vocab_size: int) -> tuple[Self, dict[int, int]]:
         """A tokenizer of `vocab_size` ids, without the tokens that were learned last, and `{old id: new id}`."""
-        from bpe_nbdev.research import pruning
+        from bpe_nbdev.training import pruning
 
         model, new_ids = pruning.truncate(self.model, vocab_size)
         return type(self)(model), new_ids
@@ -708,7 +707,7 @@ class _Editing(_Base):
 
     def with_tokens(self, words: Iterable[str]) -> Self:
         """A tokenizer in which each of these `words` is one token, if it is not yet. Every old id is kept."""
-        from bpe_nbdev.research.editing import add_words
+        from bpe_nbdev.training.editing import add_words
 
         return type(self)(add_words(self.model, words))
 
@@ -717,7 +716,7 @@ class _Editing(_Base):
 
         The chat template and the settings follow. With `special=False` they become ordinary added tokens.
         """
-        from bpe_nbdev.research.editing import rename_tokens
+        from bpe_nbdev.training.editing import rename_tokens
 
         return type(self)(rename_tokens(self.model, names, special))
 

@@ -37,7 +37,7 @@
     "manual/benchmarks": "performance speed fast faster slow throughput comparison versus vs",
     "manual/architecture": "contributing develop design internals",
     "manual/changelog": "changes release notes history new version upgrade breaking",
-    "evaluation/evaluation": "compare tokenizers metrics fertility compression quality",
+    "analysis/evaluation": "compare tokenizers metrics fertility compression quality",
     "corpus/corpus": "read input formats csv parquet jsonl gzip zip s3 huggingface dataset",
   };
   const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.2, "Learn BPE": 1.1, "Make it fast": 0.9, "Source": 0.55 };

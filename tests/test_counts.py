@@ -18,7 +18,7 @@ from bpe_nbdev.core.pipeline import count_pieces, model_from_merges
 from bpe_nbdev.core.steps import split_steps
 from bpe_nbdev.corpus.plain import one_document
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.engine.counting import fixed_jobs
+from bpe_nbdev.training.counting import fixed_jobs
 
 END = "<|endoftext|>"
 
@@ -157,7 +157,7 @@ def test_unsplit_training_is_refused_early(text_file, monkeypatch):
     estimate = f"about {24 * text_file.stat().st_size / 1e6:.1f} MB"
     with pytest.raises(ValueError, match=estimate):
         Tokenizer.train(text_file, 300, split="none", max_memory="1MB")
-    monkeypatch.setattr("bpe_nbdev.engine.memory.machine_memory", lambda: 10**6)
+    monkeypatch.setattr("bpe_nbdev.training.memory.machine_memory", lambda: 10**6)
     with pytest.raises(ValueError, match=estimate):
         Tokenizer.train(text_file, 300, split="none")
     assert Tokenizer.train(Corpus(text_file, sample_bytes=20_000), 300, split="none").vocab_size == 300

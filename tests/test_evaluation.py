@@ -23,12 +23,12 @@ from bpe_nbdev import (
     as_tokenizer,
     compare,
     evaluate,
-    evaluation,
     plot_comparison,
     plot_compression,
 )
+from bpe_nbdev.analysis import evaluation
+from bpe_nbdev.analysis.showing import visible
 from bpe_nbdev.cli import main
-from bpe_nbdev.research.showing import visible
 
 PROSE = list(topics.values())[:20]
 TEXTS = [*PROSE[:3], "", "Ça va?\u3000中文 😀\n"]

@@ -24,7 +24,7 @@ def test_a_tokenizer_loads_nothing_for_data_or_checking():
     unused = {
         "filelock",
         "asyncio",
-        *(f"bpe_nbdev.{name}" for name in ("data", "checking", "evaluation", "lexical", "formats", "chat")),
+        *(f"bpe_nbdev.{name}" for name in ("data", "checking", "analysis", "lexical", "formats", "chat")),
     }
     assert "bpe_nbdev.tokenizer" in loaded and unused.isdisjoint(loaded)
 

@@ -11,10 +11,11 @@ LAYERS = [
     "support _engine _modidx",
     "core corpus lexical",
     "engine",
-    "formats research",
+    "formats training",
+    "analysis.showing analysis.explaining",
     "chat drop_in",
     "tokenizer reference",
-    "classic checking evaluation data",
+    "analysis classic checking data",
     "__init__",
     "cli __main__",
 ]
@@ -39,9 +40,15 @@ def imports(nodes):
     return {module: set(imported_modules(path, nodes)) & FILES.keys() for module, path in FILES.items()}
 
 
+def part_of(module):
+    """A module's package, unless the layers name the module itself."""
+    name = f"{module}.__init__".removeprefix("bpe_nbdev.").split(".")
+    return ".".join(name[:2]) if ".".join(name[:2]) in ROW_OF else name[0]
+
+
 def upward(graph):
-    parts = {module: f"{module}.__init__".split(".")[1] for module in FILES}
-    edges = {(parts[module], parts[other]) for module in graph for other in graph[module]} - {("__main__", "cli")}
+    edges = {(part_of(module), part_of(other)) for module in graph for other in graph[module]}
+    edges -= {("__main__", "cli"), ("analysis.explaining", "analysis.showing")}
     return sorted((part, other) for part, other in edges if part != other and ROW_OF[other] >= ROW_OF[part])
 
 

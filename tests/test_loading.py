@@ -20,7 +20,7 @@ from tokenizers import pre_tokenizers as pre
 from bpe_nbdev import Tokenizer, crosscheck, without_speed_up
 from bpe_nbdev.core.normalizing import normalise
 from bpe_nbdev.core.splitting import PATTERNS
-from bpe_nbdev.formats.gguf_layout import ARRAY, STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.gguf import ARRAY, STRING, Value, pack_keys, read_keys
 from bpe_nbdev.formats.ranks import model_from_ranks
 
 TEXTS = [text.replace("\U000323b0", "") for text in valid_texts(0, 150, ["<s>", " <m> ", "word", "e\u0301"])]

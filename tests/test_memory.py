@@ -19,7 +19,7 @@ import regex
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.engine.counting import CountOptions, tally_corpus
+from bpe_nbdev.training.counting import CountOptions, tally_corpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 
@@ -130,7 +130,7 @@ def test_the_limit_is_kept(folder, name, model, corpus, threads):
 @pytest.mark.parametrize("prefix_rule", ["missing", "always", "first"])
 @pytest.mark.parametrize("max_memory", [None, "8MB"])
 def test_a_long_document_gets_one_prefix_space(prefix_rule, max_memory, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.engine.counting._COUNTING_BYTES", 50)
+    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 50)
     text = "ab,ba\nab.<s>ba;" * 300
     old = Tokenizer(replace(Tokenizer.train("ab", 262, byte_fallback=True).model, prefix_rule=prefix_rule))
     engine = Engine.of(replace(old.model, split=("gpt2",)))

@@ -26,7 +26,7 @@ from corpus_cases import feather, parquet, records, saved, zipped
 import bpe_nbdev
 from bpe_nbdev import Corpus, TokenDataset, Tokenizer, write_shards
 from bpe_nbdev.cli import main
-from bpe_nbdev.formats.gguf_layout import I32, STRING, U32, Value, pack_keys, read_keys
+from bpe_nbdev.formats.gguf import I32, STRING, U32, Value, pack_keys, read_keys
 
 TOK = Tokenizer.from_merges([(97, 98)], split="gpt2", special_tokens=["<|endoftext|>"])
 LINES = b'{"text": "one", "content": "1"}\n{"text": "two", "content": "2"}\n'

@@ -13,7 +13,7 @@ from bpe_nbdev import PieceCounts, Tokenizer, crosscheck
 from bpe_nbdev.core.model import NO_ID, build_model
 from bpe_nbdev.core.pairs import count_pairs
 from bpe_nbdev.core.pipeline import PlainTokenizer, count_pieces
-from bpe_nbdev.research.anatomy import unreachable_ids
+from bpe_nbdev.training.anatomy import unreachable_ids
 
 PROSE = list(topics.values())[:40]
 SEEDS = range(12)

@@ -13,7 +13,7 @@ from generators import UNSTABLE, valid_texts
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from bpe_nbdev import Tokenizer, crosscheck, evaluate
-from bpe_nbdev.research.anatomy import unreachable_ids
+from bpe_nbdev.training.anatomy import unreachable_ids
 
 PROSE = topics["compound"].splitlines() + ["café 中文 été 中"] * 20
 PARTS = [" ", " ", "  ", "▁", "a", "b", "the", "\n", "\t", "猫", "<0x41>", "<s>", "[INST]", "zorblat"]

@@ -13,7 +13,7 @@ from tokenizers import processors
 
 from bpe_nbdev import Tokenizer, crosscheck
 from bpe_nbdev.core.features import adds_bos
-from bpe_nbdev.formats.gguf_layout import read_keys
+from bpe_nbdev.formats.gguf import read_keys
 
 TEXTS = valid_texts(0, 40)
 PLAIN = Tokenizer.train(TEXTS, 400, split="gpt2", special_tokens=["<s>", "</s>"], eos_token="</s>")

@@ -34,7 +34,7 @@ def test_many_threads_share_a_tokenizer(tok):
 
 def test_our_own_threads_encode_and_train_alike(tok, monkeypatch):
     monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 20_000)  # many jobs from little text
-    monkeypatch.setattr("bpe_nbdev.engine.counting._COUNTING_BYTES", 20_000)
+    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 20_000)
     texts = TEXTS * 4
     assert (tok.encode_batch(texts, threads=4).ids == tok.encode_batch(texts, threads=1).ids).all()
     assert Tokenizer.train(texts, 300, threads=4) == Tokenizer.train(texts, 300, threads=1)

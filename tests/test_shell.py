@@ -12,7 +12,7 @@ from generators import later_models, odd_model, trained_model
 
 from bpe_nbdev import Tokenizer
 from bpe_nbdev.cli import for_the_shell, main
-from bpe_nbdev.cli.editing import differences
+from bpe_nbdev.cli.vocabularies import differences
 from bpe_nbdev.core.model import Model
 
 TOK = Tokenizer(trained_model(0, "gpt2"))

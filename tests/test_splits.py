@@ -30,7 +30,7 @@ from bpe_nbdev.core.steps import STEP_LISTS, split_steps
 from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import Engine, encoding
 from bpe_nbdev.engine.jobs import jobs
-from bpe_nbdev.formats.gguf_splits import split_named
+from bpe_nbdev.formats.gguf_rules import split_named
 
 LATER = list(later_models(0))
 TEXTS = valid_texts(3, 150, UNSTABLE)

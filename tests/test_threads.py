@@ -33,10 +33,10 @@ from bpe_nbdev.data import checkpoints
 from bpe_nbdev.data.runs import encoder_for
 from bpe_nbdev.data.shards import _files_at_once
 from bpe_nbdev.engine import LEND_IDS, Pieces, gathering
-from bpe_nbdev.engine.counting import CountOptions, tally_corpus
 from bpe_nbdev.engine.jobs import Job
 from bpe_nbdev.engine.runner import Sizes, Task, Workers, results_of, run
 from bpe_nbdev.support import parallel
+from bpe_nbdev.training.counting import CountOptions, tally_corpus
 
 TEXTS = valid_texts(5, 300)
 TOK = Tokenizer(trained_model(0, "gpt2"))
@@ -45,7 +45,7 @@ TOK = Tokenizer(trained_model(0, "gpt2"))
 @pytest.fixture
 def small_jobs(monkeypatch):
     monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 700)
-    monkeypatch.setattr("bpe_nbdev.engine.counting._COUNTING_BYTES", 700)
+    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 700)
 
 
 def test_a_str_of_any_width_and_length_gives_the_ids_of_its_bytes():

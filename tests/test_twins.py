@@ -10,13 +10,14 @@ import regex
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
 from bpe_nbdev import PieceCounts, Tokenizer, _engine, crosscheck, reference
-from bpe_nbdev.checking.compiled import CompiledTokenizer
+from bpe_nbdev.checking.programs import CompiledTokenizer
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.core.steps import split_steps
 from bpe_nbdev.corpus import Bundle
-from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces, counting, encoding
+from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces, encoding
 from bpe_nbdev.engine.jobs import jobs
 from bpe_nbdev.support.parallel import map_in_order
+from bpe_nbdev.training import counting
 
 CUSTOM = regex.compile(r"[a-z]+| ?\d|(?=!)")
 ALL_SPLITS = [*NAMED_SPLITS, pytest.param(CUSTOM, id="custom")]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from IPython.display import HTML
 
-from bpe_nbdev.research.showing import MONOSPACE, labels
+from bpe_nbdev.analysis.showing import MONOSPACE, labels
 
 WIDTH = 460
 GREY, BLUE, ORANGE, GREEN, RED = "#8a8a8a", "#3b8bd4", "#e8912d", "#4caf50", "#d9534f"

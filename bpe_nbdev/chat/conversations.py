@@ -13,6 +13,7 @@ from html import escape
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from ..analysis.showing import MONOSPACE, Picture, ShownToken, counted, html_patch, labels, text_row
 from .dialects import TOOL
 from .escaping import Span
 from .messages import Conversation
@@ -22,7 +23,6 @@ from .templates import template_of, token_variables
 from ..core.added import allowed_ids
 from ..core.model import Model
 from ..engine import Engine
-from ..research.showing import MONOSPACE, Picture, ShownToken, counted, html_patch, labels, text_row
 from ..support.display import block
 from ..support.errors import one_of
 

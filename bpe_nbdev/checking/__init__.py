@@ -12,18 +12,16 @@ from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
-from .compiled import CompiledTokenizer
-from .libraries import HuggingFace, SentencePiece, Tiktoken
-from .llama_cpp import LlamaCpp
+from .programs import CompiledTokenizer, HuggingFace, LlamaCpp, SentencePiece, Tiktoken
 from .report import Difference, EngineResult, NotChecked, Program, Report, compare_bytes, compare_ids
 from ..core.model import Model
 from ..core.pipeline import PlainTokenizer
 from ..corpus import CorpusLike
 from ..corpus.inputs import as_corpus
 from ..corpus.plain import bundled, whole_documents
+from ..support.display import progress_bar
 from ..support.errors import one_of
 from ..support.files import StrPath
-from ..support.progress import progress_bar
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/05_checking/01_checking.ipynb #54afb6a7

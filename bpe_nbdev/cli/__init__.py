@@ -17,7 +17,7 @@ from typing import Annotated
 import typer
 
 import bpe_nbdev as package
-from . import budgets, commands, data, editing, shards, vocabularies
+from . import budgets, commands, data, vocabularies
 from ..support.display import printable
 
 # %% ../../nbs/15_cli/01_cli.ipynb #b243915e
@@ -25,8 +25,8 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=
 for _command in (
     commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect,
     vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show,
-    editing.edit, editing.audit, editing.lookup, editing.same,
-    data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, shards.peek, shards.mix,
+    vocabularies.edit, vocabularies.audit, vocabularies.lookup, vocabularies.same,
+    data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, data.peek, data.mix,
 ):  # fmt: skip
     app.command()(_command)
 

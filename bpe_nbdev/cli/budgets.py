@@ -36,9 +36,8 @@ from ..corpus.plain import Bundle, whole_documents
 from ..corpus.records import Located
 from ..engine.chunking import Chunk
 from ..engine.encoding import BpeEncoder, choose
-from ..support.display import printable
+from ..support.display import printable, progress_bar
 from ..support.errors import warn
-from ..support.progress import progress_bar
 
 # %% ../../nbs/15_cli/06_budgets.ipynb #721c78a4
 @reads_corpus

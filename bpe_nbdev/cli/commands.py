@@ -23,6 +23,7 @@ from bpe_nbdev.cli.options import (
     AllowSpecial,
     AsJson,
     BosToken,
+    DigitsFlag,
     DropMissing,
     EosToken,
     Normalize,
@@ -33,10 +34,12 @@ from bpe_nbdev.cli.options import (
     Threads,
     TokenizerArgument,
     TokenizerOutput,
+    balancing,
     check_tokenizer_output,
     corpus_flags,
     corpus_of,
     counting,
+    digits_of,
     load_tokenizer,
     merging,
     passes_on,
@@ -44,21 +47,20 @@ from bpe_nbdev.cli.options import (
     reads_corpus,
     save_tokenizer,
     split_of,
+    with_balance,
 )
-from .training import DigitsFlag, balancing, digits_of, with_balance
 from ..corpus import Corpus
 from ..corpus.plain import Bundle, bundled, whole_documents
 from ..engine import FIRST_CONTINUES, SKIP_SPECIAL
 from ..engine.batch import Batch
 from ..engine.encoding import BpeEncoder, choose
 from ..engine.jobs import JOB_BYTES
-from ..engine.piece_counts import DEFAULT_SPLIT, step_as_json
-from ..engine.training import USUAL_COVERAGE
 from ..formats import WRITERS
 from ..formats.tiktoken import pattern_of
-from ..support.display import quoted
-from ..support.progress import progress_bar
+from ..support.display import progress_bar, quoted
 from ..tokenizer import Tokenizer
+from ..training.piece_counts import DEFAULT_SPLIT, step_as_json
+from ..training.trainer import USUAL_COVERAGE
 
 # %% ../../nbs/15_cli/03_commands.ipynb #4f4bebde
 @reads_corpus

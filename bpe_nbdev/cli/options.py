@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
-           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'split_of',
-           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging', 'counting',
-           'passes_on', 'corpus_of', 'corpus_flags', 'reads_corpus']
+           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'DigitsFlag',
+           'split_of', 'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging',
+           'counting', 'passes_on', 'corpus_of', 'corpus_flags', 'reads_corpus', 'balancing', 'with_balance',
+           'digits_of']
 
 # %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
@@ -18,6 +19,7 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
+from ..core.digits import Digits
 from ..core.model import Split
 from ..core.steps import ALL_SPLIT_NAMES, SplitChoice
 from ..corpus import Corpus
@@ -214,3 +216,49 @@ def reads_corpus(command: Command) -> Command:
             command(corpus=corpus_of(names, **given), **arguments)
 
     return _taking(own + flags, with_corpus)
+
+# %% ../../nbs/15_cli/02_options.ipynb #fc818c72
+def balancing(
+    weights: Weights = None,
+    parallel: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="For parity: a translation of one text for each CORPUS, in order."),
+    ] = None,
+    ratios: Annotated[
+        list[float] | None,
+        Option("--ratio", help="For parity with no translations: the bytes that each CORPUS takes to say the same."),
+    ] = None,
+    parity_after: Annotated[int, Option(help="Make this many plain merges before parity starts.")] = 0,
+    parity_window: Annotated[
+        int | None, Option(help="Give no CORPUS over twice its share of this many merges in a row.")
+    ] = None,
+) -> None:
+    """The flags that share the merges among the paths of a corpus."""
+
+
+def with_balance(corpus: Corpus | list[Corpus], options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The corpus and the options for `train` or `extend`, from those of a command that has the `balancing` flags."""
+    options = dict(options)
+    weights, parallel, ratios = (options.pop(name) for name in ("weights", "parallel", "ratios"))
+    if parallel and ratios:
+        raise ValueError("parity goes by --parallel or by --ratio, and not by both: leave one out")
+    if isinstance(corpus, Corpus):
+        return corpus, options
+    names = [f"{number}: {source.paths[0]}" for number, source in enumerate(corpus, 1)]
+
+    def by_name(values: list[Any] | None, flag: str) -> dict[str, Any] | None:
+        if values and len(values) != len(names):
+            raise ValueError(f"there are {len(names)} paths, and {len(values)} of {flag}: give one for each path")
+        return dict(zip(names, values, strict=True)) if values else None
+
+    options["weights"] = by_name(weights, "--weight")
+    options["parity"] = by_name(list(map(Corpus, parallel or ())), "--parallel") or by_name(ratios, "--ratio")
+    return dict(zip(names, corpus, strict=True)), options
+
+# %% ../../nbs/15_cli/02_options.ipynb #3e0600ca
+def digits_of(flag: str | None) -> Digits:
+    """What the flag `--digits` stands for."""
+    return int(flag) if flag and flag.isdecimal() else flag
+
+
+DigitsFlag = Annotated[str | None, Option(help="Digits in a group: 1, 2, 3, or right for threes from the right.")]

@@ -17,8 +17,7 @@ from functools import lru_cache
 from pathlib import PurePath
 
 import bpe_nbdev._engine as _engine
-from ..support.errors import one_of, warn, whole_number
-from ..support.sizes import size_in_bytes
+from ..support.errors import one_of, size_in_bytes, warn, whole_number
 
 # %% ../../nbs/13_corpus/03_options.ipynb #e58200d7
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "unquoted-tsv", "parquet", "arrow")

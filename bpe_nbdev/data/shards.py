@@ -47,10 +47,10 @@ from .writer import Writer, ending_with_documents
 from ..engine.encoding import Encoded, Encoder
 from ..engine.runner import MOST_ON_DISK, Output, Workers, results_of, run
 from ..engine.workers import check_executor
+from ..support.display import progress_bar
 from ..support.errors import one_of, warn
 from ..support.files import StrPath, local_path
 from ..support.parallel import Pool, PoolOrCount, pool_of, thread_count
-from ..support.progress import progress_bar
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/01_shards.ipynb #2573cb9e

@@ -16,8 +16,7 @@ from ..core.added import with_added_tokens
 from ..core.lookup import index_of
 from ..core.model import Model
 from .gguf import RolesNeeded
-from .gguf_splits import is_approximated
-from .gguf_tokens import forced_types
+from .gguf_rules import forced_types, is_approximated
 from .spelling import can_overlap
 from ..support.errors import one_of
 

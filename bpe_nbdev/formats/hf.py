@@ -19,8 +19,7 @@ from ..core.features import CHARACTER_FEATURES, ROLE_FEATURES, check_features, w
 from ..core.model import NO_ID, AddedToken, Model, Split
 from ..core.steps import STEP_LISTS
 from . import hf_config, hf_steps
-from .hf_spaces import Layout, character_layout, read_characters
-from .hf_steps import flattened, unsupported
+from .hf_steps import Layout, character_layout, flattened, read_characters, unsupported
 from .patterns import SplitNeeded
 from .spelling import check_whole_pieces, from_spellings, spellings
 from ..support.display import quoted

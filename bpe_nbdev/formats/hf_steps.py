@@ -4,22 +4,37 @@
 
 # %% auto #0
 __all__ = ['PUNCTUATION', 'unsupported', 'flattened', 'read_normalizer', 'read_step', 'read_pre_tokenizer', 'check_added',
-           'write_step', 'write_pre_tokenizer', 'write_decoder', 'check_decoder']
+           'write_step', 'write_pre_tokenizer', 'write_decoder', 'check_decoder', 'Layout', 'character_layout',
+           'read_characters']
 
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #90bf470f
-from collections.abc import Iterator
-from typing import Any
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import regex
 
 from ..core.added import found_by
-from ..core.model import BEHAVIORS, Model, Split, Step
-from ..core.normalizing import rewritten
+from ..core.model import BEHAVIORS, AddedToken, Model, Split, Step, build_model
+from ..core.normalizing import SPACE_MARK, prepared, rewritten
 from ..core.split_tables import matches_all_text
 from ..core.splitting import PATTERNS
 from ..core.unicode import spell, unspell
 from .patterns import foreign_steps, from_oniguruma, translate
-from .spelling import can_overlap
+from .ranks import merged_alone
+from bpe_nbdev.formats.scores import (
+    NORMAL,
+    UNUSED,
+    USER_DEFINED,
+    ScoredPiece,
+    character_model,
+    merged_bytes,
+    piece_names,
+)
+from .spelling import by_id, can_overlap, distinct, merge_triples
 
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #74edfdc6
 def unsupported(what: str) -> ValueError:
@@ -162,3 +177,199 @@ def check_decoder(decoder: dict[str, Any] | None, ours: dict[str, Any]) -> None:
             f"the decoder {theirs:.200} does not undo its own encoding, as {expected:.200} would, and we do not "
             'reproduce its text: set "decoder" to null in the file, which changes no id'
         )
+
+# %% ../../nbs/04_formats/11_hf_steps.ipynb #a34fa2d2
+_PREPEND = {"type": "Prepend", "prepend": SPACE_MARK}
+_REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
+_SQUEEZE = [
+    {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+    {"type": "Replace", "pattern": {"Regex": r"(?<![ ▁])[ ▁]+\z|\A "}, "content": ""},
+]
+_SCHEMES = {"always": "missing", "first": "first", "never": None}
+_AT_SPACES = (Split(" ", "merged_with_next"),)
+
+# %% ../../nbs/04_formats/11_hf_steps.ipynb #3fb1264b
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+def _isolating(pattern: str) -> dict[str, Any]:
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def _first_tokens(model: Model, names: Sequence[str], isolated: Collection[int]) -> dict[str, str]:
+    """For each name that merging would not turn into its own id, the text of the first token that it does give."""
+    texts = [name.replace(SPACE_MARK, " ").encode() for name in names]
+    return {
+        name: name[: max(1, len(model.token(ids[0]).decode(errors="ignore")))]
+        for token_id, (name, ids) in enumerate(zip(names, merged_alone(model, texts), strict=True))
+        if ids != [token_id] and token_id not in isolated and len(name) > 1
+    }
+
+
+def _isolating_steps(model: Model, names: Sequence[str], isolated: Collection[int]) -> list[dict[str, Any]]:
+    pieces = sorted((names[token_id] for token_id in isolated), key=lambda name: (-len(name), name))
+    steps, heads = [_isolating("|".join(map(_escaped, pieces)))], _first_tokens(model, names, isolated)
+    to_cut = list(heads)
+    while to_cut:  # what is left after a cut may be another such name
+        rests = defaultdict(list)
+        for name in to_cut:
+            rests[heads[name]].append(name.removeprefix(heads[name]))
+        ways = [rf"{_escaped(head)}(?=(?:{'|'.join(map(_escaped, rests[head]))})\z)" for head in rests]
+        steps.append(_isolating(rf"\A(?:{'|'.join(ways)})"))
+        to_cut = [rest for group in rests.values() for rest in group if rest in heads]
+    return steps
+
+
+def _names_as_added(model: Model, names: Sequence[str]) -> dict[int, str | None]:
+    """The spelling that the normalizer turns into each normalized token, or `None` if it can have none."""
+    taken, merged, found = set(names), {*model.merges.ravel().tolist(), *model.byte_ids.tolist()}, {}
+    for token in model.added:
+        if token.normalized:
+            text, name = found_by(model, token), names[token.id]
+            bare = name.removeprefix(SPACE_MARK) if model.prefix_space else name
+            spaced = bare.replace(SPACE_MARK, " ")
+            bare = spaced if json.dumps(spaced) in model.metadata else bare  # as a setting names it
+            is_free = bare == name or (bare not in taken and token.id not in merged)
+            found[token.id] = bare if is_free and prepared(bare, model) == text else None
+    return found
+
+
+def _check_normalized(model: Model, in_metaspace: bool) -> None:
+    """After a normalizer that respells the spaces, a token sees none. `Metaspace` respells them only later."""
+    for token in model.added:
+        if token.normalized and (b" " in model.token(token.id) if in_metaspace else token.lstrip or token.rstrip):
+            raise ValueError(
+                f"Hugging Face's library would look for the normalized token {model.spelling(token)!r} with other "
+                'spaces than we do: in a file, set its "normalized" to false; else export as "c"'
+            )
+
+
+def _check_isolated(model: Model, isolated: Collection[int]) -> None:
+    normalized = {found_by(model, token): token for token in model.added if token.normalized}
+    pieces = [text for text, token in normalized.items() if token.id in isolated]
+    special = [text for text, token in normalized.items() if token.special]
+    for text in pieces:
+        if normalized[text].special or normalized[text].single_word:
+            raise ValueError(f'Hugging Face cannot look for {text!r} after the prefix space: export as "c"')
+    if pair := can_overlap(pieces, special) or can_overlap(special, pieces):
+        raise ValueError(f'Hugging Face may choose otherwise where {pair[0]!r} and {pair[1]!r} overlap: export as "c"')
+
+# %% ../../nbs/04_formats/11_hf_steps.ipynb #03124748
+class Layout(NamedTuple):
+    """The parts of a `tokenizer.json` that depend on the kind of BPE."""
+
+    names: list[str]
+    steps: dict[str, Any]  # the normalizer, the pre-tokenizer and the decoder
+    added: Sequence[AddedToken]
+    ignore_merges: bool
+
+
+def _decoder(model: Model) -> dict[str, Any]:
+    steps: list[dict[str, Any]] = [
+        {"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+    ]
+    steps += [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * model.prefix_space
+    return {"type": "Sequence", "decoders": steps}
+
+
+def _steps(model: Model, spacing: list[dict[str, Any]], pre_tokenizer: dict[str, Any] | None) -> dict[str, Any]:
+    normalizers: list[dict[str, Any]] = _SQUEEZE * model.squeeze_spaces
+    normalizers += [{"type": "NFKC" if model.nfkc else "NFC"}] * (model.nfc or model.nfkc) + spacing
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": normalizers} if normalizers else None,
+        "pre_tokenizer": pre_tokenizer,
+        "decoder": _decoder(model),
+    }
+
+
+def _metaspace(model: Model) -> dict[str, Any]:
+    if model.squeeze_spaces:  # it tells the start of a text by an offset, which squeezing moves
+        raise ValueError('Hugging Face cannot hold this prefix rule with remove_extra_whitespaces: export as "c"')
+    scheme = {rule: scheme for scheme, rule in _SCHEMES.items()}[model.prefix_rule if model.prefix_space else None]
+    return {"type": "Metaspace", "replacement": SPACE_MARK, "prepend_scheme": scheme, "split": bool(model.split)}
+
+
+def character_layout(model: Model) -> Layout:
+    """How a model that has byte fallback is written."""
+    if model.split not in ((), _AT_SPACES) or model.whole_pieces or (model.split and model.prefix_rule == "always"):
+        raise ValueError('Hugging Face cannot hold this split together with byte fallback: export as "c"')
+    in_metaspace = bool(model.split) or (model.prefix_space and model.prefix_rule != "always")
+    _check_normalized(model, in_metaspace)
+    names = piece_names(model, "Hugging Face")
+    for byte in merged_bytes(model):
+        names[model.fallback_ids[byte]] = chr(byte)
+    if in_metaspace:
+        return Layout(distinct(names, "Hugging Face"), _steps(model, [], _metaspace(model)), model.added, False)
+    as_added = _names_as_added(model, names)
+    isolated = {token_id for token_id, name in as_added.items() if name is None}
+    if isolated:  # all in one search, so that the leftmost wins
+        isolated |= {token.id for token in model.added if token.normalized and not token.special}
+        _check_isolated(model, isolated)
+    for token_id in as_added.keys() - isolated:
+        names[token_id] = as_added[token_id] or ""
+    splits = {"type": "Sequence", "pretokenizers": _isolating_steps(model, names, isolated)} if isolated else None
+    added = [token for token in model.added if token.id not in isolated]
+    steps = _steps(model, [_PREPEND] * model.prefix_space + [_REPLACE], splits)
+    return Layout(distinct(names, "Hugging Face"), steps, added, bool(isolated))
+
+# %% ../../nbs/04_formats/11_hf_steps.ipynb #313c4bbe
+def _read_spacing(file: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The fields of `Model` that the steps set, and whether it is `Metaspace` that respells the spaces."""
+    normalizers, steps = list(flattened(file.get("normalizer"))), list(flattened(file.get("pre_tokenizer")))
+    squeezes = normalizers[:2] == _SQUEEZE
+    normalizers = normalizers[2:] if squeezes else normalizers
+    forms = [step for step in normalizers if step not in (_PREPEND, _REPLACE)]
+    fields: dict[str, Any] = read_normalizer({"type": "Sequence", "normalizers": forms}) | {"squeeze_spaces": squeezes}
+    spacing = [step for step in normalizers if step not in forms]
+    is_metaspace = [(step["type"], step.get("replacement")) for step in steps] == [("Metaspace", SPACE_MARK)]
+    if in_metaspace := is_metaspace and not spacing and not squeezes:
+        rule = _SCHEMES[steps[0].get("prepend_scheme", "always")] if steps[0].get("add_prefix_space", True) else None
+        fields["split"] = _AT_SPACES if steps[0].get("split", True) else ()
+    elif spacing in ([_REPLACE], [_PREPEND, _REPLACE], [_REPLACE, _PREPEND]) and normalizers == forms + spacing:
+        rule = "always" if _PREPEND in spacing else None
+        others = [
+            step for step in steps if step.get("pattern") != {"String": " "} or step["invert"]
+        ]  # no space is left
+        if others and not file["model"].get("ignore_merges"):
+            raise unsupported(f"the pre-tokenizer {others[0]['type']!r} with byte_fallback")
+    else:
+        raise unsupported("byte_fallback without Metaspace alone, or a last normalizer that writes spaces as ▁,")
+    return fields | ({"prefix_space": True, "prefix_rule": rule} if rule else {}), in_metaspace
+
+
+def _isolated_pieces(file: Mapping[str, Any]) -> list[AddedToken]:
+    if not file["model"].get("ignore_merges"):
+        return []
+    pattern = next(flattened(file.get("pre_tokenizer")), {}).get("pattern", {}).get("Regex", "")
+    names = [re.sub(r"\\(.)", r"\1", name) for name in re.findall(r"(?:\\.|[^\\|])+", pattern)]
+    if not names or not all(name in file["model"]["vocab"] for name in names):
+        raise unsupported("ignore_merges with byte_fallback")
+    return [AddedToken(file["model"]["vocab"][name], special=False, normalized=True) for name in names]
+
+
+def read_characters(file: Mapping[str, Any], added: Mapping[str, AddedToken], **roles: Any) -> Model:
+    """The model in a `tokenizer.json` that has byte fallback."""
+    (fields, in_metaspace), vocab, isolated = _read_spacing(file), file["model"]["vocab"], _isolated_pieces(file)
+    names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
+    merges = merge_triples(file["model"]["merges"], vocab)
+    pieces = [
+        ScoredPiece(name, 0, NORMAL if name.replace(f"<unused▁id▁{i}>", "") else UNUSED) for i, name in enumerate(names)
+    ]
+    normalizing = replace(build_model([], []), space_marks=True, **fields)
+    for text, token in added.items():
+        if token.normalized and not in_metaspace:
+            text = prepared(text, normalizing).replace(" ", SPACE_MARK)
+        if text != names[token.id] and (token.id in merges or len(names[token.id]) == 1 and names[token.id] in vocab):
+            raise unsupported(f"{names[token.id]!r} both as a normalized added token and as an ordinary one")
+        pieces[token.id] = ScoredPiece(text, 0, USER_DEFINED)
+    model = character_model(pieces, merges, added=[*added.values(), *isolated], space_marks=True, **fields, **roles)
+    _check_normalized(model, in_metaspace)
+    if any(names[model.fallback_ids[byte]] != chr(byte) for byte in merged_bytes(model)):
+        raise unsupported("a merge of byte pieces")
+    if isolated and character_layout(model).steps["pre_tokenizer"] != file["pre_tokenizer"]:
+        raise unsupported("ignore_merges with byte_fallback")
+    check_decoder(file.get("decoder"), _decoder(model))
+    return model

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from . import VOCABULARY_FILES
+from ..support.display import is_watched
 from ..support.errors import import_extra
-from ..support.progress import is_watched
 
 # %% ../../nbs/04_formats/22_hub.ipynb #6ba40adc
 _FILES = [

@@ -13,9 +13,8 @@ from pages import prose
 
 from bpe_nbdev import Tokenizer, crosscheck
 from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken
-from bpe_nbdev.formats.gguf_layout import I32, STRING, Value, pack_keys, read_keys
-from bpe_nbdev.formats.gguf_splits import EXACT_NAMES
-from bpe_nbdev.formats.gguf_tokens import _ALWAYS_SPECIAL
+from bpe_nbdev.formats.gguf import I32, STRING, Value, pack_keys, read_keys
+from bpe_nbdev.formats.gguf_rules import _ALWAYS_SPECIAL, EXACT_NAMES
 from bpe_nbdev.formats.scores import CONTROL, NORMAL, USER_DEFINED
 from bpe_nbdev.formats.spelling import spell
 

@@ -25,7 +25,7 @@ c_files = sorted(Path("bpe_nbdev/csrc").glob("*.[ch]"))
 digest = hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in c_files).encode()).hexdigest()
 engine = Extension(
     "bpe_nbdev._engine",
-    sources=["bpe_nbdev/csrc/binding.c"],  # it includes the others
+    sources=["bpe_nbdev/csrc/module.c"],  # it includes the others
     depends=[path.as_posix() for path in c_files],
     define_macros=[("SOURCE_DIGEST", digest)],
 )

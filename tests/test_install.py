@@ -71,6 +71,6 @@ def test_the_readmes_example_runs_from_the_wheel_with_no_compiler(request, envir
 
 def test_the_binding_has_no_format_that_ties_a_wheel_to_the_python_that_built_it():
     """Built against 3.13 or later, a format with `#` raises SystemError on 3.11 and 3.12."""
-    source = (ROOT / "bpe_nbdev/csrc/binding.c").read_text("utf-8")
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("bpe_nbdev/csrc/*.c"))
     formats = re.findall(r'Py(?:_BuildValue|Arg_ParseTuple|Object_CallFunction)\([^"]*"([^"]*)"', source)
     assert len(formats) > 10 and not [format for format in formats if "#" in format]

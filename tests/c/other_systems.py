@@ -44,7 +44,7 @@ def test_the_export(system, tmp_path):
 def test_the_extension_compiles_for_macos(target, tmp_path):
     """Against this system's Python headers, as those of macOS hardly differ."""
     options = ["-c", "-DSOURCE_DIGEST=0", "-isystem", sysconfig.get_path("include"), "-o", tmp_path / "engine.o"]
-    run(*CC, "-target", target, *options, ROOT / "bpe_nbdev/csrc/binding.c")
+    run(*CC, "-target", target, *options, ROOT / "bpe_nbdev/csrc/module.c")
 
 
 def test_the_python_tests_under_wine(tmp_path):
@@ -63,7 +63,7 @@ def test_the_python_tests_under_wine(tmp_path):
         "-target",
         "x86_64-windows-gnu",
         *options,
-        "bpe_nbdev/csrc/binding.c",
+        "bpe_nbdev/csrc/module.c",
         "-o",
         "bpe_nbdev/_engine.pyd",
         cwd=tmp_path,

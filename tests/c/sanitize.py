@@ -35,7 +35,7 @@ def with_rebuilt_binding(folder, flags, runtime, *tests):
     """Run tests on a copy of the package. Python itself is not instrumented, so the runtime is loaded ahead of it."""
     package = shutil.copytree(ROOT / "bpe_nbdev", folder / "bpe_nbdev", ignore=shutil.ignore_patterns("*.so"))
     headers = sysconfig.get_path("include")
-    run("gcc", *BUILD, *flags, "-shared", "-fPIC", "-I", headers, SOURCE / "binding.c", "-o", package / "_engine.so")
+    run("gcc", *BUILD, *flags, "-shared", "-fPIC", "-I", headers, SOURCE / "module.c", "-o", package / "_engine.so")
     settings = {
         "LD_PRELOAD": run("gcc", f"-print-file-name={runtime}", stdout=-1, text=True).stdout.strip(),
         "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",  # for leaks, binding_faults.py counts blocks

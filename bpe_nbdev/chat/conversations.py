@@ -132,10 +132,7 @@ class ChatEncoder:
         self._variables = {"documents": None, "tools": None, **token_variables(model)}
         self._templates: dict[str, Template] = {}
         if not template_of(model, with_tools=True):
-            raise ValueError(
-                'this tokenizer has no chat template: give it one with with_chat_template("chatml") '
-                "(bpe-nbdev edit --chat-template chatml)"
-            )
+            raise ValueError('this tokenizer has no chat template: give it one with with_chat_template("chatml")')
 
     @property
     def options(self) -> tuple[Any, ...]:
@@ -192,7 +189,7 @@ class ChatEncoder:
         if ending == "closed" and self.learn != "all" and not learned_numbers(conversation, "last"):
             raise ValueError(
                 'no message has the role "assistant" and a weight above 0, so nothing would be learned: add one, ask '
-                'for a generation prompt if this is a prompt, or use learn="all" (--learn all)'
+                'for a generation prompt if this is a prompt, or use learn="all"'
             )
         return rendering
 

@@ -150,7 +150,7 @@ def no_way_to_tell(number: int) -> ValueError:
     """The error for a message whose turn cannot be found."""
     return ValueError(
         f"this template leaves no way to tell where message {number} starts and ends: "
-        'use learn="all" (--learn all), or another template'
+        'use learn="all", or another template'
     )
 
 

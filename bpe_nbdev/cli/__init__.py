@@ -42,46 +42,73 @@ def _program(
 
 # %% ../../nbs/15_cli/01_cli.ipynb #81283bf4
 _FLAG_NAMES = {"allowed_special": "allow_special", "special_tokens": "special", "out_dir": "output"}
-_PHRASES = {
+_COMMAND_OF = {
+    "Tokenizer.train": "bpe-nbdev train",
+    "Tokenizer.extend": "bpe-nbdev extend",
+    "PieceCounts.save": "bpe-nbdev count",
     "write_shards": "bpe-nbdev shard",
-    "PieceCounts.save or bpe-nbdev count": "bpe-nbdev count",
+    "export": "bpe-nbdev export --format",
+    "with_chat_template": "bpe-nbdev edit --chat-template",
+    "with_special_tokens": "bpe-nbdev edit",
+    "Corpus": "",  # its options are those of the running command
+}
+_PHRASES = {
+    "with with_special_tokens": "with bpe-nbdev edit --special",
+    "split= in Tokenizer.load": "bpe-nbdev export --split NAME --format bpe",
     "a BPE Tokenizer one": "it one",
     "or use with_eos() on a SimpleVocab": "and use that",
 }
-_VALUE = r'(?:"[^"]*"|True|False|\d+)'
-_QUOTED = r"""(?<![\w=])(?:'[^']*'|"[^"]*")(?!\w)"""
-_OUTSIDE_A_PATH = r"(?<![\w./\\=-])(?:{})(?![\w/\\=-]|\.\w)"
-_CALL = r"[\w.]+\([^()]*\)(?: does)?|\w+_\w+|extend"
-_OPTION = rf"(?:the Corpus |write_shards )?\w+=(?P<values>{_VALUE}(?: or {_VALUE})*)?"
+
+# %% ../../nbs/15_cli/01_cli.ipynb #24ca85de
+_STRING = r"""(?:'[^']*'|"[^"]*")"""
+_VALUE = rf"(?:{_STRING}|True|False|\d+|\.\.\.)"
+_ARGUMENT = re.compile(rf"(?:(?P<name>\w+)=)?(?P<value>{_VALUE})?")
+_CALLS = "|".join(map(re.escape, _COMMAND_OF))
 _KINDS = [
-    rf"(?:{_CALL}|{_OPTION}) \((?P<shell>(?:--|bpe-nbdev )[^()]*)\)",
-    rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
-    r'export\(\.\.\., "(?P<format>\w+)"\)',
-    r"\w+= in Tokenizer\.load \(or convert it with (?P<conversion>[^()]*)\)",
-    rf"Corpus\(\.\.\., (?P<inner>\w+)=(?P<inner_value>{_VALUE})?\)",
-    rf"(?P<name>\w+(?==)|[a-z]+(?:_[a-z]+)+)(?:=(?P<value>{_VALUE})?)?",
+    rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})(?!\()",
+    rf"(?P<call>{_CALLS})\((?:\.\.\., )?(?P<arguments>(?:{_STRING}|[^()])*)\)",
+    rf"(?:the Corpus |write_shards )?(?P<name>\w+)=(?P<value>{_VALUE})?",
+    r"(?P<word>[a-z]+(?:_[a-z]+)+|[A-Z]\w+\.[a-z]+)",
 ]
+_QUOTED = rf"(?<![\w=]){_STRING}(?!\w)"
+_OUTSIDE_A_PATH = r"(?<![\w./\\=-])(?:{})(?![\w/\\=-]|\.\w)"
 _PYTHON = re.compile(_QUOTED + "|" + _OUTSIDE_A_PATH.format("|".join(_KINDS)))
 
+# %% ../../nbs/15_cli/01_cli.ipynb #36343fdd
+def _flag_for(name: str, flags: Mapping[str, str]) -> str | None:
+    return flags.get(_FLAG_NAMES.get(name, name)) or flags.get(name) or flags.get(name.removesuffix("s"))
 
-def _with_value(flag: str, value: str | None) -> str:
-    return flag if value in (None, "True") or " " in flag else f"{flag} " + str(value).replace('"', "")
+
+def _as_typed(value: str | None) -> str:
+    """A Python value as a shell's argument. A flag that stands alone means True."""
+    if value in (None, "True"):
+        return ""
+    return re.sub(r"""^['"]([\w.-]+)['"]$""", r"\1", str(value))
+
+
+def _as_command(call: str, arguments: str) -> str:
+    words = [_COMMAND_OF[call]]
+    for argument in _ARGUMENT.finditer(arguments):
+        if argument["name"]:
+            words.append("--" + argument["name"].replace("_", "-"))
+        words.append(_as_typed(argument["value"]))
+    return " ".join(filter(None, words))
 
 
 def for_the_shell(message: str, flags: Mapping[str, str]) -> str:
     """A message in the shell's words. `flags` has the running command's flag for each of its parameters."""
 
     def translated(found: re.Match[str]) -> str:
-        if found["shell"]:
-            return _with_value(found["shell"], found["values"])
-        if found["phrase"] or found["conversion"]:
-            return found["conversion"] or _PHRASES[found["phrase"]]
-        if found["format"]:
-            return f"bpe-nbdev export --format {found['format']}"
-        name = found["name"] or found["inner"] or ""
-        flag = flags.get(_FLAG_NAMES.get(name, name)) or flags.get(name) or flags.get(name.removesuffix("s"))
-        value = found["value"] or found["inner_value"]
-        return _with_value(flag, value) if flag and value != "False" else found[0]
+        if found["phrase"]:
+            return _PHRASES[found["phrase"]]
+        if found["call"]:
+            return _as_command(found["call"], found["arguments"])
+        if found["word"] in _COMMAND_OF:
+            return _COMMAND_OF[found["word"]]
+        flag = _flag_for(found["name"] or found["word"] or "", flags)
+        if flag is None or found["value"] == "False":
+            return found[0]
+        return f"{flag} {_as_typed(found['value'])}".rstrip()
 
     return _PYTHON.sub(translated, message)
 

@@ -53,8 +53,5 @@ def with_adds_bos(model: Model, adds: bool) -> Model:
     if adds == adds_bos(model):
         return model
     if model.bos_id is None:
-        raise ValueError(
-            "this tokenizer has no BOS token to add: "
-            "name one with with_special_tokens(bos_token=...) (bpe-nbdev export --bos-token)"
-        )
+        raise ValueError("this tokenizer has no BOS token to add: name one with with_special_tokens(bos_token=...)")
     return replace(model, metadata=json.dumps(json.loads(model.metadata) | {"adds_bos": adds}, sort_keys=True))

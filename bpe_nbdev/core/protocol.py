@@ -54,7 +54,7 @@ def end_of_text_id(tokenizer: Any) -> int:
     if eos_id is None:
         raise ValueError(
             "this tokenizer has no end-of-text id to put between documents: give a BPE Tokenizer one with "
-            "with_special_tokens(eos_token='<|endoftext|>') (bpe-nbdev edit --eos-token), "
+            "with_special_tokens(eos_token='<|endoftext|>'), "
             "or use with_eos() on a SimpleVocab"
         )
     return int(eos_id)

@@ -263,7 +263,7 @@ def members_of(source: Source, reading: Reading) -> Iterator[tuple[Source, Itera
         members = _chosen(listed, source, reading)
         if not members:
             globs = " or ".join(map(repr, source.members.split("\0")))
-            message = f"{source.name} holds no file that matches {globs}: check glob= (--glob)"
+            message = f"{source.name} holds no file that matches {globs}: check glob="
             raise damage or Unreadable("empty archives", message)
         names = [f"{source.name}/{printable('/'.join(member.names))}" for member in members]
         if not any(map(options.archive_kind, names)):

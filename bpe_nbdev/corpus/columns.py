@@ -87,9 +87,7 @@ def column_for(schema: Any, source: Source, options: Options) -> list[str]:
             return [column.name]
         if not whole or kind.removeprefix("large_").removesuffix("_view") not in ("string", "binary", "null"):
             step = f', as in "{column.name}.*" for a document from each item' if "list<" in kind else ""
-            raise LookupError(
-                f"the field {column.name!r} holds {kind}, not text: name another with field= (--field){step}"
-            )
+            raise LookupError(f"the field {column.name!r} holds {kind}, not text: name another with field={step}")
     except LookupError as error:
         raise Unreadable("files without the field", f"{source.name}: {error}") from None
     return [column.name]

@@ -99,7 +99,7 @@ def _check_one_split(splits: dict[Names, str], folder: str, globs: Sequence[str]
     if len(names) > 1 and not globs_choose:
         raise SeveralSplits(
             f"{folder} holds several splits ({', '.join(names)}): choose one, as in "
-            f'Corpus(..., dataset_split="{names[0]}") (--dataset-split {names[0]}), or by a pattern that has '
+            f'Corpus(..., dataset_split="{names[0]}"), or by a pattern that has '
             f'its name, or give "all" to read them together'
         )
 
@@ -128,7 +128,7 @@ def _chosen_split(
     chosen = _in_split(wanted, data, splits, options)
     if not chosen:
         remedy = f"choose one of {', '.join(_listed(splits))}" if splits else "leave it out"
-        raise ValueError(f"{folder} has no split {wanted!r} for dataset_split= (--dataset-split): {remedy}")
+        raise ValueError(f"{folder} has no split {wanted!r} for dataset_split=: {remedy}")
     return chosen
 
 

@@ -47,7 +47,7 @@ def _utf8_after_all(source: Source, encoding: str) -> Unreadable:
     return Unreadable(
         "files in UTF-8",
         f"{source.name} is valid UTF-8, which {encoding} would garble: give it a Corpus without "
-        f"encoding= (--encoding), or if it really is {encoding}, save it as UTF-8",
+        f"encoding=, or if it really is {encoding}, save it as UTF-8",
     )
 
 
@@ -69,8 +69,8 @@ def _check_no_records(source: Source, start: str, options: Options) -> None:
         rf'"{field}"\s*:', line, re.NOFLAG if options.first_rules else re.IGNORECASE
     ):
         raise ValueError(
-            f'{source.name} starts like JSON Lines, and its name does not say so: give file_format="jsonl" '
-            f"(--file-format jsonl), or {AS_TEXT}"
+            f'{source.name} starts like JSON Lines, and its name does not say so: give file_format="jsonl", '
+            f"or {AS_TEXT}"
         )
 
 
@@ -96,8 +96,8 @@ def _fault_in(source: Source, head: bytes, start: str, options: Options) -> Unre
         return Unreadable(
             "binary files",
             f"{source.name}, offset {head.index(0)}: a NUL, so this is a binary file: "
-            "choose other files with glob= (--glob), keep the bytes with raw=True (--raw), "
-            'give encoding="utf-16-le" (--encoding) if it is that',
+            "choose other files with glob=, keep the bytes with raw=True, "
+            'give encoding="utf-16-le" if it is that',
         )
     if options.encoding.startswith("utf-16") and not options.first_rules:
         is_one_byte_wide = b"\0" not in head and len(head) >= 16 and (b" " in head or b"\n" in head)
@@ -153,10 +153,10 @@ codecs.register_error(MARK_BAD, lambda error: ("\udcff", getattr(error, "end", 0
 def not_text(source: Source, options: Options, encoding: str, offset: int, cause: str) -> ValueError:
     countable = source.size is not None and not encoding.startswith(("utf-16", "utf-32"))
     line = f"line {line_at(source, offset, options)}, " if countable else ""
-    keep = "keep the bytes with raw=True (--raw), " if options.format_of(source.name) == "text" else ""
+    keep = "keep the bytes with raw=True, " if options.format_of(source.name) == "text" else ""
     return ValueError(
         f"{source.name}, {line}offset {offset}: this is not {encoding.upper()} ({cause}): name the file's encoding, "
-        f'as in encoding="cp1252" or "gbk" (--encoding), {keep}use errors="replace" (--errors replace), {OR_SKIP}'
+        f'as in encoding="cp1252" or "gbk", {keep}use errors="replace", {OR_SKIP}'
     )
 
 

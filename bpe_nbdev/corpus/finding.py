@@ -151,7 +151,7 @@ class _Query:
             raise FileNotFoundError(f"no file or folder matches {self.name!r}: check the path")
         globs = " or ".join(map(repr, self.globs))
         raise FileNotFoundError(
-            f"{self.name} holds no file that matches {globs} and is not hidden: check the path, and glob= (--glob)"
+            f"{self.name} holds no file that matches {globs} and is not hidden: check the path, and glob="
         )
 
     def members_of(self, file: Names) -> str:
@@ -254,7 +254,7 @@ def checked_globs(glob: str | Iterable[str]) -> list[str]:
         if not isinstance(one, str):
             raise TypeError(f"glob must be a pattern such as '*.txt', or a list of them, not {type(one).__name__}")
         if not PurePath(one).parts or PurePath(one).is_absolute():
-            raise ValueError(f"glob= (--glob) must be a pattern inside the folder, such as '*.txt', not {one!r}")
+            raise ValueError(f"glob= must be a pattern inside the folder, such as '*.txt', not {one!r}")
     return sorted(set(globs))
 
 

@@ -48,7 +48,7 @@ def _parsed(data: bytes, number: int, source: Source, reading: Reading) -> Itera
         reading.trouble(
             "broken lines",
             f"{place_of(source, number, reading)}: this is not a whole JSON record ({cause}): mend the line, "
-            'use file_format="json" (--file-format json) if records span lines',
+            'use file_format="json" if records span lines',
         )
 
 

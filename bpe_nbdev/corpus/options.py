@@ -71,7 +71,7 @@ class Options:
         if self.file_format is not None:
             one_of(self.file_format, "file_format", FORMATS)
         if self.raw and self.encoding != "utf-8":
-            raise ValueError("raw=True (--raw) keeps the bytes and encoding= (--encoding) converts them: choose one")
+            raise ValueError("raw=True keeps the bytes and encoding= converts them: choose one")
         object.__setattr__(self, "seed", whole_number(self.seed, "seed"))
         if self.sample_bytes is not None:
             object.__setattr__(self, "sample_bytes", size_in_bytes(self.sample_bytes, "sample_bytes"))
@@ -83,18 +83,18 @@ class Options:
         tables = {"csv", "tsv", "unquoted-tsv"}
         by_line = self.separator == b"\n"
         uses = {
-            "field= (--field)": (self.field != "text", set(FORMATS) - {"text"}),
-            "separator= (--separator)": (self.separator and not by_line, {"text"}),
-            "encoding= (--encoding)": (self.encoding != "utf-8", set(FORMATS) - set(COLUMNAR)),
-            "skip_lines= (--skip-lines)": (self.skip_lines is not None, tables),
-            "column_names= (--column-name)": (self.column_names, tables),
+            "field=": (self.field != "text", set(FORMATS) - {"text"}),
+            "separator=": (self.separator and not by_line, {"text"}),
+            "encoding=": (self.encoding != "utf-8", set(FORMATS) - set(COLUMNAR)),
+            "skip_lines=": (self.skip_lines is not None, tables),
+            "column_names=": (self.column_names, tables),
         }
         for option, (is_set, applies_to) in uses.items():
             if is_set and applies_to.isdisjoint(formats):
                 raise ValueError(
                     f"{option} does not apply to the format {' or '.join(sorted(formats))}, which "
                     "these files are read in: "
-                    f"leave it out, or set file_format= (--file-format) to one of {', '.join(sorted(applies_to))}"
+                    f"leave it out, or set file_format= to one of {', '.join(sorted(applies_to))}"
                 )
 
     def format_of(self, name: str) -> str:
@@ -117,12 +117,12 @@ def checked_separator(documents: str | None, separator: str | bytes | None, raw:
     if not isinstance(separator, str | bytes):
         raise TypeError(f"separator must be str or bytes, not {type(separator).__name__}")
     if by_line:
-        raise ValueError('documents="line" (--documents line) and separator= (--separator) both cut files: choose one')
+        raise ValueError('documents="line" and separator= both cut files: choose one')
     if not separator:
-        raise ValueError("separator= (--separator) is empty: give the text between documents, or leave it out")
+        raise ValueError("separator= is empty: give the text between documents, or leave it out")
     data = separator.encode(errors="surrogateescape") if isinstance(separator, str) else separator
     if not raw and data.decode(errors="ignore").encode() != data:
-        raise ValueError(f"the separator {data!r} is not UTF-8: give it as text, or use raw=True (--raw)")
+        raise ValueError(f"the separator {data!r} is not UTF-8: give it as text, or use raw=True")
     return data if raw else unix_newlines(data)
 
 
@@ -134,13 +134,13 @@ def checked_encoding(encoding: str | None) -> str:
     try:
         "a".encode(encoding)  # refuses codecs that are not for text, too
     except LookupError:
-        raise ValueError(f"unknown encoding= (--encoding) {encoding!r}: try utf-8, cp1252, latin-1 or gbk") from None
+        raise ValueError(f"unknown encoding= {encoding!r}: try utf-8, cp1252, latin-1 or gbk") from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 # %% ../../nbs/13_corpus/03_options.ipynb #94fa9034
 BLOCK_BYTES = 1 << 20
-OR_SKIP = 'or leave it out with errors="skip" (--errors skip)'
-AS_TEXT = 'read the file as plain text with file_format="text" (--file-format text)'
+OR_SKIP = 'or leave it out with errors="skip"'
+AS_TEXT = 'read the file as plain text with file_format="text"'
 
 
 class Unreadable(Exception):
@@ -167,4 +167,4 @@ def report_skipped(skipped: Mapping[str, int]) -> None:
     """Warn of what was left out or replaced, if anything was."""
     counts = [f"{kind}: {count:,}" for kind, count in sorted(skipped.items()) if count]
     if counts:
-        warn(f"as errors= (--errors) allows, some of the corpus was left out or replaced ({'; '.join(counts)})")
+        warn(f"as errors= allows, some of the corpus was left out or replaced ({'; '.join(counts)})")

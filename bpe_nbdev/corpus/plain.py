@@ -79,8 +79,8 @@ def _without_separators(blocks: Iterable[bytes], source: Source, separators: Seq
                 shown = repr(separator.decode(errors="replace"))
                 raise StraySeparator(
                     f"{source.name} holds {shown}, and would be read as one document: if that stands between "
-                    f"documents, give Corpus(..., separator={shown}) (--separator {shown}), and if the file is one, "
-                    'documents="file" (--documents file)'
+                    f"documents, give Corpus(..., separator={shown}), and if the file is one, "
+                    'documents="file"'
                 )
 
     overlap, tail = max(map(len, separators)), b""

@@ -63,7 +63,7 @@ def _bundles_in(source: Source, reading: Reading, blocks: Iterator[bytes] | None
     else:
         contents = look_at(source, reading, blocks)
         if contents.format == "text" and options.conversations:
-            cause = "is read as plain text, which holds no conversations: give file_format= (--file-format)"
+            cause = "is read as plain text, which holds no conversations: give file_format="
             raise Unreadable("files without the field", f"{source.name} {cause}")
         if contents.format == "text":
             return plain_bundles(contents, reading)

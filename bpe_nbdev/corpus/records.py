@@ -32,10 +32,10 @@ def field_position(names: list[str], field: str) -> int:
     ]
     if len(fitting) > 1:
         both = " and ".join(repr(names[place]) for place in fitting)
-        raise LookupError(f"the field {field!r} could be {both}: rename one, or spell it exactly in field= (--field)")
+        raise LookupError(f"the field {field!r} could be {both}: rename one, or spell it exactly in field=")
     if not fitting:
         shown = ", ".join(repr(name[:40]) for name in names[:12]) + (", ..." if len(names) > 12 else "")
-        raise LookupError(f"no field {field!r} among [{shown}]: name the right one with field= (--field)")
+        raise LookupError(f"no field {field!r} among [{shown}]: name the right one with field=")
     return fitting[0]
 
 # %% ../../nbs/13_corpus/09_records.ipynb #43cea37c
@@ -54,9 +54,7 @@ def _checked_bytes(data: bytes, options: Options) -> bytes:
     if options.raw or _engine.utf8_prefix(data) == len(data):
         return data
     if options.errors == "strict":
-        raise LookupError(
-            'this is not UTF-8: keep the bytes with raw=True (--raw), use errors="replace" (--errors replace)'
-        )
+        raise LookupError('this is not UTF-8: keep the bytes with raw=True, use errors="replace"')
     return data.decode(errors=MARK_BAD).encode(errors="surrogateescape")
 
 
@@ -71,7 +69,7 @@ def _values_at(value: Any, path: str) -> list[Any]:
             first, rest = path, ""
         found = [list(value.values())[field_position(list(value), first)]]
     else:
-        raise LookupError(f"{KINDS.get(type(value), 'a number')} has no {first!r}: check field= (--field)")
+        raise LookupError(f"{KINDS.get(type(value), 'a number')} has no {first!r}: check field=")
     return [inner for item in found for inner in _values_at(item, rest)] if rest else found
 
 
@@ -81,12 +79,12 @@ def _utf8_of(text: Any, reading: Reading) -> bytes:
     if not isinstance(text, str):
         field, kind = reading.options.field, KINDS.get(type(text), "a number")
         step = f', as in "{field}.*" for a document from each item' if isinstance(text, list) else ""
-        raise LookupError(f"the field {field!r} is {kind}, not text: check field= (--field){step}")
+        raise LookupError(f"the field {field!r} is {kind}, not text: check field={step}")
     try:
         return text.encode()
     except UnicodeEncodeError:
         if reading.options.errors == "strict":
-            raise LookupError('the text holds half a surrogate pair: use errors="replace" (--errors replace)') from None
+            raise LookupError('the text holds half a surrogate pair: use errors="replace"') from None
         return re.sub("[\ud800-\udfff]", "\udcff", text).encode(errors="surrogateescape")
 
 # %% ../../nbs/13_corpus/09_records.ipynb #68ea755a
@@ -180,9 +178,7 @@ def texts_of(records: Iterable[Record], source: Source, reading: Reading) -> Ite
             elif isinstance(record, dict) or field.startswith("*"):
                 yield from [_utf8_of(text, reading) for text in _values_at(record, field)]
             else:
-                raise LookupError(
-                    f"the record is {KINDS.get(type(record), 'a number')}, not text: check field= (--field)"
-                )
+                raise LookupError(f"the record is {KINDS.get(type(record), 'a number')}, not text: check field=")
         except LookupError as error:
             other = f", {AS_TEXT}" if reading.options.format_of(source.name).startswith("json") else ""
             reading.trouble(WITHOUT_TEXT, f"{place_of(source, number, reading)}: {error}{other}")

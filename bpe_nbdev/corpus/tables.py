@@ -131,15 +131,15 @@ def table_rows(
                 reading.trouble(
                     "repeated headers",
                     f"{source.name}, line {line}: this may be the header again: to keep it as text, give "
-                    "column_names= (--column-name) and skip_lines= (--skip-lines)",
+                    "column_names= and skip_lines=",
                 )
             if not any(map(str.strip, row)) or (row in repeats and not options.column_names):
                 continue
             tabs_if_rows = (rows.line_num - before - 1) * (width - 1)  # in the further lines that this row took
             if may_be_unquoted and tabs_if_rows > 0 and "".join(row).count("\t") == tabs_if_rows:
                 raise ValueError(
-                    f"{source.name}, line {line}: a quotation mark joins lines that look like rows: give file_format= "
-                    "(--file-format) as unquoted-tsv if they are, and as tsv if they are one cell"
+                    f"{source.name}, line {line}: a quotation mark joins lines that look like rows: "
+                    'give file_format="unquoted-tsv" if they are, and file_format="tsv" if they are one cell'
                 )
             if len(row) < width or filled(row[most:]):
                 raise csv.Error(f"cells: {len(row)} here, {width} in the header")
@@ -149,7 +149,7 @@ def table_rows(
             yield line, row
             continue
         tabs = header.delimiter == "\t" or options.format_of(source.name) == "tsv"
-        unquoted = ', use file_format="unquoted-tsv" (--file-format unquoted-tsv) if quotation marks are only text'
+        unquoted = ', use file_format="unquoted-tsv" if quotation marks are only text'
         message = (
             f"{source.name}, line {line}: this row is broken ({fault}): mend its quoting{unquoted if tabs else ''}"
         )
@@ -191,9 +191,7 @@ def table_records(contents: Contents, reading: Reading) -> Iterator[Record]:
     try:
         column = field_position(header.names, options.field)
     except LookupError as error:
-        other = (
-            "give skip_lines= (--skip-lines) if the header is lower or column_names= (--column-name) if there is none"
-        )
+        other = "give skip_lines= if the header is lower or column_names= if there is none"
         raise Unreadable(
             "files without the field", f"{source.name}, line {header.line + skipped}: {error}, {other}, {AS_TEXT}"
         ) from None
@@ -210,5 +208,5 @@ def table_records(contents: Contents, reading: Reading) -> Iterator[Record]:
         elif row[column]:
             yield line, row[column]
         else:
-            cause = f"the field {options.field!r} is empty: check field= (--field)"
+            cause = f"the field {options.field!r} is empty: check field="
             reading.trouble(WITHOUT_TEXT, f"{source.name}, line {line}: {cause}")

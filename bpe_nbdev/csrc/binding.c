@@ -50,7 +50,7 @@ static PyObject *fail(bpe_status status, const char *detail) {
 static PyObject *fail_on_byte(uint8_t byte) {
     return PyErr_Format(PyExc_ValueError,
                         "the vocabulary has no token for the byte 0x%02x: remove it from the text, "
-                        "or drop such bytes with drop_missing=True (--drop-missing)",
+                        "or drop such bytes with drop_missing=True",
                         byte);
 }
 

@@ -57,7 +57,7 @@ def layout_for(
     else:
         name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     if one_of(name, "dtype", ["uint16", wide]) == "uint16" and vocab_size > 2**16:
-        raise ValueError(f"uint16 cannot hold {vocab_size:,} ids: give {wide} as dtype= (--dtype)")
+        raise ValueError(f"uint16 cannot hold {vocab_size:,} ids: give {wide} as dtype=")
     return Layout(format, np.dtype(name).newbyteorder("<"), shard_tokens, masks)
 
 

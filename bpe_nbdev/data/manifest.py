@@ -54,9 +54,7 @@ def read_manifest(folder: Path) -> Manifest:
     folder = local_input(folder)
     if not (folder / MANIFEST).exists():
         if (folder / WORK).exists():
-            raise ValueError(
-                f"the shards in {folder} are unfinished: run the same write_shards (bpe-nbdev shard) again"
-            )
+            raise ValueError(f"the shards in {folder} are unfinished: run the same write_shards again")
         raise FileNotFoundError(f"there is no {MANIFEST} in {folder}: give a folder that write_shards has written")
     with reading_json(folder / MANIFEST) as manifest:
         _check_fields(manifest)

@@ -101,8 +101,8 @@ def _whole_jobs(read: Iterable[Bundle], size: int) -> Iterator[Job]:
 
 def _remedies(located: Located, error: Exception) -> str:
     """What else can be done about a record of a file."""
-    field = "field= (--field) for the key that holds the messages, or " if isinstance(error, UnknownShape) else ""
-    return f'; or give the Corpus {field}errors="skip" (--errors skip) to leave it out' if located.source else ""
+    field = "field= for the key that holds the messages, or " if isinstance(error, UnknownShape) else ""
+    return f'; or give the Corpus {field}errors="skip" to leave it out' if located.source else ""
 
 
 def _encode_conversations(chats: ChatEncoder, variables: dict[str, Any], documents: Sequence[bytes]) -> Encoded:
@@ -218,7 +218,7 @@ def encoder_for(
     `variables` are for the chat template. `begun` holds the settings of a folder that has been begun.
     """
     if variables is not None and not learn:
-        raise ValueError("chat_template_kwargs is for conversations: give learn= (--learn) too, or leave it out")
+        raise ValueError("chat_template_kwargs is for conversations: give learn= too, or leave it out")
     tok, bos, eos = as_tokenizer(tokenizer), bos and not learn, eos and not learn
     if learn and begun and isinstance(tok, Tokenizer):
         tok = _as_begun(tok, begun)

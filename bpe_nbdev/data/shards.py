@@ -144,11 +144,11 @@ def _report(manifest: Manifest) -> None:
     met: Counter[str] = Counter(manifest["special_spellings"])
     if met:
         listed = ", ".join(f"{spelling!r}: {count:,}" for spelling, count in met.most_common(5))
-        between = "if they stand between documents, give the Corpus separator= (--separator), or else"
+        between = "if they stand between documents, give the Corpus separator=, or else"
         warn(
             f"the spellings of special tokens were met {met.total():,} times and encoded as ordinary text ({listed}): "
             f"{'if they are meant as tokens,' if 'learn' in manifest else between} "
-            "give write_shards allowed_special= (--allow-special)"
+            "give write_shards allowed_special="
         )
     if manifest["layout"] == "llmc" and (
         short := [s["file"] for s in manifest["shards"] if s["tokens"] <= _LLMC_BATCH]
@@ -168,8 +168,8 @@ def _check_both_sides(writer: Writer, documents: int) -> None:
         if not (draft.number or draft.tokens):
             raise _OneSided(
                 f"validation takes whole documents, and the {part} part got none of these {documents:,}: "
-                'change validation_fraction, or cut the files: give the Corpus documents="line" (--documents line) '
-                "or separator= (--separator)"
+                'change validation_fraction, or cut the files: give the Corpus documents="line" '
+                "or separator="
             )
 
 

@@ -96,8 +96,7 @@ def choose(
     for wanted, token_id, role in (bos, model.bos_id, "bos"), (eos, model.eos_id, "eos"):
         if wanted and token_id is None:
             raise ValueError(
-                f"this tokenizer has no {role.upper()} token: name one with with_special_tokens({role}_token=...) "
-                f"(bpe-nbdev edit --{role}-token)"
+                f"this tokenizer has no {role.upper()} token: name one with with_special_tokens({role}_token=...)"
             )
     allowed = _allowed(model, () if allowed_special is None else allowed_special)
     flags = (c.ADD_BOS if bos else 0) | (c.ADD_EOS if eos else 0) | (c.DROP_MISSING if drop_missing else 0)

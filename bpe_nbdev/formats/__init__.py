@@ -144,7 +144,7 @@ def write_model(
     write = WRITERS[one_of(format, "format", WRITERS)]
     if add_bos is not None:
         if format not in ("hf", "gguf", "bpe"):
-            raise ValueError(f'the format "{format}" has no setting for the BOS: leave add_bos (--add-bos) out')
+            raise ValueError(f'the format "{format}" has no setting for the BOS: leave add_bos out')
         model = with_chosen_bos(model, add_bos)
     target = local_path(path)
     files = write_accepting(lambda as_run, **more: write(as_run, target, **options, **more), model, format, accept)

@@ -176,8 +176,7 @@ def _check_roles(model: Model, names: list[str]) -> None:
     example = next((names[i] for i in (model.eos_id, model.bos_id) if i is not None), "<|endoftext|>")
     raise RolesNeeded(
         f"with no {' or '.join(map(str.upper, lacking))} token, llama.cpp would take an ordinary id for it: name one, "
-        f"as with_special_tokens({', '.join(f'{role}_token={example!r}' for role in lacking)}) does "
-        f"(bpe-nbdev export {' '.join(f'--{role}-token' for role in lacking)})"
+        f"as with_special_tokens({', '.join(f'{role}_token={example!r}' for role in lacking)}) does"
     )
 
 

@@ -174,7 +174,7 @@ def pre_name(model: Model, ordinary: Mapping[int, bytes], approximate: bool = Fa
         if crossing := next(filter(_crosses_last_break, ordinary.values()), None):
             raise ValueError(
                 f"llama.cpp's nearest split to cl100k would cut the token {quoted(crossing)} at the end of a text: "
-                'use Tokenizer.train(..., split="llama3") (bpe-nbdev train --split llama3)'
+                'use Tokenizer.train(..., split="llama3")'
             )
         split = ("llama3",)
     for name in EXACT_NAMES:

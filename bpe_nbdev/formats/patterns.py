@@ -31,10 +31,7 @@ class SplitNeeded(ValueError):
     """A file gave everything but its split."""
 
     def __init__(self, reason: str, model: Model) -> None:
-        super().__init__(
-            f"{reason}: name the split with split= in Tokenizer.load "
-            "(or convert it with bpe-nbdev export --split NAME --format bpe)"
-        )
+        super().__init__(f"{reason}: name the split with split= in Tokenizer.load")
         self.model = model
         self.known: Model | None = None  # the whole of it, if the file is a published one
 

@@ -99,9 +99,7 @@ def write(model: Model, path: Path) -> dict[Path, bytes]:
     ):
         raise ValueError('sentencepiece cannot hold this prefix rule, or added tokens with flags: export as "hf"')
     if UNKNOWN not in (types := [piece.type for piece in pieces]):
-        raise ValueError(
-            "sentencepiece needs the special token '<unk>': add it with with_special_tokens (bpe-nbdev edit --special)"
-        )
+        raise ValueError("sentencepiece needs the special token '<unk>': add it with with_special_tokens")
     for text, score, kind in pieces:
         file.pieces.add(piece=text, score=score, type=kind)
     trainer, normalizer = file.trainer_spec, file.normalizer_spec

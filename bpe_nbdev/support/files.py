@@ -94,8 +94,7 @@ def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
     for path, data in contents.items():
         if not overwrite and path.is_file() and (path.stat().st_size != len(data) or path.read_bytes() != data):
             raise ValueError(
-                f"{path} already exists with other contents: choose another path, "
-                "or replace it with overwrite=True (--overwrite)"
+                f"{path} already exists with other contents: choose another path, or replace it with overwrite=True"
             )
     with ExitStack() as drafts:
         for path, data in contents.items():

@@ -227,13 +227,13 @@ def count_within(corpus: CorpusLike, engine: Engine, options: CountOptions) -> T
 def report_dropped(*tallies: Tally) -> None:
     """Say what was dropped, if anything was."""
     if any(dropped.occurrences and not pieces.data for pieces, dropped in tallies):
-        raise ValueError("max_memory= (--max-memory) leaves room for no piece at all: give a size such as 2GB")
+        raise ValueError("max_memory= leaves room for no piece at all: give a size such as 2GB")
     occurrences, lost, highest = reduce(Dropped.plus, (tally.dropped for tally in tallies))
     if occurrences:
         kept = sum(text_bytes(pieces) for pieces, _ in tallies)
         distinct = sum(len(pieces.ends) // 8 for pieces, _ in tallies)
         warn(
-            f"to fit in max_memory= (--max-memory), the rarest pieces were dropped: {occurrences:,} occurrences, "
+            f"to fit in max_memory=, the rarest pieces were dropped: {occurrences:,} occurrences, "
             f"or {readable(lost)}, {lost / (lost + kept):.2%} of the text. None had a count above "
             f"{highest:,} at the time, and {distinct:,} distinct pieces were kept"
         )

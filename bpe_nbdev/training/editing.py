@@ -23,7 +23,7 @@ def _is_found_after_prefix(model: Model) -> bool:
     if model.prefix_space and model.prefix_rule == "missing":
         raise ValueError(
             "this tokenizer puts a space after every added token, so text with one would not decode as it was: "
-            "learn the words with extend (bpe-nbdev extend)"
+            "learn the words with Tokenizer.extend"
         )
     return model.prefix_space and model.prefix_rule == "always"
 
@@ -47,7 +47,7 @@ def _check_template(template: str, old: str, new: str) -> None:
     if (old in template and not is_markup) or is_pieced:
         raise ValueError(
             f"the chat template could not be made to write {new!r} for {old!r}: first give the tokenizer a template "
-            "that has the new spelling, with with_chat_template (bpe-nbdev edit --chat-template)"
+            "that has the new spelling, with with_chat_template"
         )
 
 

@@ -44,9 +44,7 @@ def _script_runs(scripts: Iterable[str]) -> regex.Pattern[str]:
     with suppress(regex.error):
         if names and all(re.fullmatch("[A-Za-z_ ]+", name) for name in names):
             return regex.compile(" ?[" + "".join(rf"\p{{Script={name}}}" for name in names) + "]+")
-    raise ValueError(
-        f"scripts= (--script) takes Unicode's names of scripts, such as Cyrillic, Han or Devanagari, not {names}"
-    )
+    raise ValueError(f"scripts= takes Unicode's names of scripts, such as Cyrillic, Han or Devanagari, not {names}")
 
 
 def _matches_in(pieces: Pieces, pattern: regex.Pattern[str]) -> Pieces:
@@ -81,7 +79,7 @@ def extend(
     cutter, runs = with_room(base.model, plan, vocab_size), None if scripts is None else _script_runs(scripts)
     counted = count_sources(corpus, base if cutter is base.model else Engine.of(cutter), counting, balance)
     if runs and (counted := counted.changed_by(partial(_matches_in, pattern=runs))).is_empty:
-        raise ValueError("the corpus has no text in those scripts: name others in scripts= (--script)")
+        raise ValueError("the corpus has no text in those scripts: name others in scripts=")
     counted = counted.changed_by(partial(encodable, model=base.model))
     counted = replace(counted, parallel=tuple(encodable(pieces, base.model) for pieces in counted.parallel))
     reserved = len(cutter.token_data) - len(base.model.token_data)

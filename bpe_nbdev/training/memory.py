@@ -140,17 +140,17 @@ class Budget:
         """The budget that a user's `max_memory` stands for, if there is any to keep."""
         if max_memory is None and has_split:
             return None
-        limit = machine_memory() if max_memory is None else size_in_bytes(max_memory, "max_memory (--max-memory)")
+        limit = machine_memory() if max_memory is None else size_in_bytes(max_memory, "max_memory")
         return cls(min(limit or MOST_COST, MOST_COST), has_split, corpus_bytes)
 
     def refuse(self, cost: int) -> NoReturn:
         """Explain that unsplit text, which costs `cost` so far, will not fit."""
         estimate = max(cost, BYTE_COST * (self.corpus_bytes or 0))
-        more = "" if self.limit == MOST_COST else ", or allow more with max_memory= (--max-memory)"
+        more = "" if self.limit == MOST_COST else ", or allow more with max_memory="
         raise ValueError(
             f"training without a split would take {'about' if self.corpus_bytes else 'at least'} {readable(estimate)} "
-            f"of memory, and the limit is {readable(self.limit)}: use a split (--split llama3), take a sample of under "
-            f"{readable(self.limit / BYTE_COST)} with Corpus(..., sample_bytes=) (--sample-bytes){more}"
+            f"of memory, and the limit is {readable(self.limit)}: use a split such as llama3, take a sample of under "
+            f"{readable(self.limit / BYTE_COST)} with Corpus(..., sample_bytes=){more}"
         )
 
     def fit(self, tally: Tally) -> Tally:

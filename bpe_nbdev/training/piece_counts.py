@@ -140,7 +140,7 @@ def _blaming(path: StrPath) -> Iterator[None]:
 def _sections(file: BinaryIO, path: StrPath) -> list[_Section]:
     head = file.read(_HEADER.size)
     if not head.startswith(_MAGIC):
-        raise ValueError(f"{path} is not a file of piece counts: make one with PieceCounts.save or bpe-nbdev count")
+        raise ValueError(f"{path} is not a file of piece counts: make one with PieceCounts.save")
     _, version, checksum, *sizes = _HEADER.unpack(head.ljust(_HEADER.size, b"\0"))
     if version > _VERSION:
         raise ValueError(f"{path} holds counts in format version {version}: read it with a newer bpe_nbdev")
@@ -424,7 +424,7 @@ def pieces_for(counts: PieceCounts, model: Model) -> Pieces:
         if token not in counts.special_tokens and all(part in pieces.data for part in pieces_of(token.encode(), bare)):
             raise ValueError(
                 f"the corpus seems to hold {token!r}, which these counts took as text: count it again with that token "
-                "special, or if the token is a new one, add it after training (bpe-nbdev edit --special)"
+                "special, or if the token is a new one, add it after training, with with_special_tokens"
             )
     return pieces
 

@@ -133,7 +133,7 @@ def _refuse_empty(names: Mapping[str, Any], tallies: list[Tally], kind: str) -> 
 
 def _count_parallel(texts: list[Source], engine: Engine, options: CountOptions) -> tuple[list[Tally], CountOptions]:
     """The parallel texts' pieces, and the options for counting the training texts beside them."""
-    limit = None if options.max_memory is None else size_in_bytes(options.max_memory, "max_memory (--max-memory)")
+    limit = None if options.max_memory is None else size_in_bytes(options.max_memory, "max_memory")
     tallies, cost = [], 0
     for text in texts:
         tallies += tally_sources([text], engine, options, report=False)
@@ -142,7 +142,7 @@ def _count_parallel(texts: list[Source], engine: Engine, options: CountOptions) 
         if limit and (dropped.occurrences or cost > limit * 3 // 4):
             raise ValueError(
                 f"the parallel texts must be held whole, and do not fit in {readable(limit)}: give shorter ones, "
-                "or allow more with max_memory= (--max-memory)"
+                "or allow more with max_memory="
             )
     return tallies, replace(options, max_memory=limit and max((limit - cost) * 2 // 3, 1))
 

@@ -95,11 +95,11 @@ website:
           - 07_manual/10_drop_in.ipynb
           - 07_manual/04_api.ipynb
           - 07_manual/03_command_line.ipynb
-          - 13_corpus/01_corpus.ipynb
+          - 07_manual/11_corpus.ipynb
+          - 07_manual/12_shards.ipynb
           - 07_manual/05_formats.ipynb
           - 07_manual/06_models.ipynb
-          - 10_data/02_layouts.ipynb
-          - 01_core/16_native_file.ipynb
+          - 07_manual/13_native_file.ipynb
           - 07_manual/07_limits.ipynb
           - 07_manual/08_benchmarks.ipynb
           - 07_manual/02_glossary.ipynb
@@ -110,7 +110,7 @@ website:
       - section: Source
         contents:
           - section: core
-            contents: 01_core/**/!(01|02|03|04|05|06|07|08|09|10|14|15|16|20|21|22|24)*.ipynb
+            contents: 01_core/**/!(01|02|03|04|05|06|07|08|09|10|14|15|20|21|22|24)*.ipynb
           - section: csrc
             contents: 02_csrc/**/!(01|02|04|05|06|07|08|10|11|12|13|14|15|19|21|24|27|28)*.ipynb
           - section: The top level
@@ -124,13 +124,13 @@ website:
           - section: analysis
             contents: 09_analysis/**/!(01)*.ipynb
           - section: data
-            contents: 10_data/**/!(02|07|11)*.ipynb
+            contents: 10_data/**/!(07|11)*.ipynb
           - section: chat
             contents: 11_chat/**/!(06)*.ipynb
           - section: lexical
             contents: 12_lexical/*.ipynb
           - section: corpus
-            contents: 13_corpus/**/!(01)*.ipynb
+            contents: 13_corpus/*.ipynb
           - section: engine
             contents: 14_engine/**/!(02|03|16)*.ipynb
           - section: cli

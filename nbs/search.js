@@ -38,7 +38,9 @@
     "manual/architecture": "contributing develop design internals",
     "manual/changelog": "changes release notes history new version upgrade breaking",
     "analysis/evaluation": "compare tokenizers metrics fertility compression quality",
-    "corpus/corpus": "read input formats csv parquet jsonl gzip zip s3 huggingface dataset",
+    "manual/corpus": "read input formats csv parquet jsonl gzip zip s3 huggingface dataset",
+    "manual/shards": "layout bin memmap megatron llm nanogpt manifest resume",
+    "manual/native_file": "native binary format layout specification",
   };
   const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.2, "Learn BPE": 1.1, "Make it fast": 0.9, "Source": 0.55 };
   const FILLERS = new Set(

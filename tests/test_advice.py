@@ -357,7 +357,7 @@ def test_the_options_that_a_message_names_are_those_of_its_call(case):
 NO_ADVICE = re.compile(
     r"""\A-[\w/=-]+\Z  # a flag by itself, for a parser or for another program
     | \b(style|width|d|x)=" | \\\\ | \(\?<  # HTML, or a pattern
-    | \Abpe-nbdev\ export\ --format\ .\Z  # a translation for the shell
+    | \Abpe-nbdev\ export\ --format\Z  # a translation for the shell
     | \A\w+=\S*\Z | \Asplit\ .*\ normalize=  # how a file was made
     """,
     re.VERBOSE,

@@ -151,3 +151,23 @@ def test_a_commands_error_names_flags_and_commands(run, line, ending):
 def test_the_users_own_text_is_not_translated(text):
     flags = {"max_tokens": "--max-tokens", "errors": "--errors"}
     assert for_the_shell(f"{text} isn't here: raise max_tokens", flags) == f"{text} isn't here: raise --max-tokens"
+
+
+@pytest.mark.parametrize(
+    ("python", "shell"),
+    [
+        ('use raw=True, or errors="skip"', "use --raw, or --errors skip"),
+        ("give Corpus(..., separator='<|a (b)|>') to it", "give --separator '<|a (b)|>' to it"),
+        ("give the Corpus errors=", "give --errors"),
+        (
+            "as with_special_tokens(bos_token='<s>', eos_token='</s>')",
+            "as bpe-nbdev edit --bos-token '<s>' --eos-token '</s>'",
+        ),
+        ('with with_chat_template("chatml")', "with bpe-nbdev edit --chat-template chatml"),
+        ('use Tokenizer.train(..., split="llama3")', "use bpe-nbdev train --split llama3"),
+        ("run the same write_shards again", "run the same bpe-nbdev shard again"),
+        ("the file write_shards.txt holds 'raw=True'", "the file write_shards.txt holds 'raw=True'"),
+    ],
+)
+def test_options_become_flags_and_calls_become_commands(python, shell):
+    assert for_the_shell(python, {"raw": "--raw", "errors": "--errors"}) == shell

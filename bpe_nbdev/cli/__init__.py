@@ -81,7 +81,7 @@ def _flag_for(name: str, flags: Mapping[str, str]) -> str | None:
 
 def _as_typed(value: str | None) -> str:
     """A Python value as a shell's argument. A flag that stands alone means True."""
-    if value in (None, "True"):
+    if value in (None, "True", "..."):
         return ""
     return re.sub(r"""^['"]([\w.-]+)['"]$""", r"\1", str(value))
 

@@ -63,10 +63,10 @@ def derived_text(task: Task) -> bytes:
 
 
 def prepare_text(task: Task) -> None:
-    if not (CACHE / "text" / "MANIFEST.txt").exists():
+    if not (CACHE / "text" / "mixed.manifest").exists():
         import make_corpus
 
-        make_corpus.main(CACHE / "text")
+        make_corpus.build("mixed", CACHE / "text")
     if not task.text_path.exists():
         task.text_path.write_bytes(derived_text(task))
     if task.kind.endswith("jsonl") and not task.records_path.exists():

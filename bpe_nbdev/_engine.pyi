@@ -7,6 +7,21 @@ _Sections: TypeAlias = tuple[bytes, bytes, bytes, bytes, bytes, bytes, str, byte
 _Poll: TypeAlias = Callable[[int], object] | None
 
 SOURCE_DIGEST: str
+ALLOW_SPECIAL: int
+ADD_BOS: int
+ADD_EOS: int
+DROP_MISSING: int
+SKIP_SPECIAL: int
+SKIP_UNKNOWN: int
+HEAP_ONLY: int
+AS_SEGMENTS: int
+AS_PIECES: int
+AS_FRAGMENTS: int
+FIRST_CONTINUES: int
+LAST_GOES_ON: int
+NARROW_IDS: int
+LEND_IDS: int
+FROM_ZERO: int
 
 def load(data: bytes, /) -> object: ...
 def parsed(handle_or_file: object, /) -> tuple[int, tuple[int, int, int], list[tuple[int, str]], _Sections]: ...

@@ -12,6 +12,20 @@
     } while (0)
 
 // %% nbs/02_csrc/02_base.ipynb cell 13 fence 1
+enum {
+    HEAP_ONLY = 1 << 16,    /* for tests: the heap merges every piece */
+    AS_SEGMENTS = 1 << 17,  /* the texts have had their added tokens cut out */
+    AS_PIECES = 1 << 18,    /* they have been split as well */
+    AS_FRAGMENTS = 1 << 19, /* they are parts of pieces, to which the whole-piece rule does not apply */
+    CONTINUES = 1 << 20,    /* the first begins in the middle of a document: no BOS and no prefix space */
+    LAST_GOES_ON = 1 << 21, /* the last ends in the middle of one: no EOS */
+    NARROW_IDS = 1 << 22,   /* give ids of 16 bits */
+    LEND_IDS = 1 << 23,     /* the ids will soon be dropped */
+    FROM_ZERO = 1 << 24,    /* put a 0 before the texts' ends, which makes those a batch's offsets */
+    KEEP_INVALID = 1 << 25, /* a stream leaves bytes that are not UTF-8 to the host */
+};
+
+// %% nbs/02_csrc/02_base.ipynb cell 13 fence 2
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -37,7 +51,7 @@
 #define BPE_ALLOCATE_CACHE(size) malloc(size)
 #endif
 
-// %% nbs/02_csrc/02_base.ipynb cell 13 fence 2
+// %% nbs/02_csrc/02_base.ipynb cell 13 fence 3
 typedef struct {
     const uint8_t *data;
     size_t length;

@@ -119,16 +119,6 @@ static bpe_status encode_head(bpe_encoder *e, span text, const uint8_t *allowed,
 }
 
 // %% nbs/02_csrc/31_binding_many.ipynb cell 2 fence 2
-enum {
-    AS_SEGMENTS = 1 << 17,
-    AS_PIECES = 1 << 18,
-    LAST_GOES_ON = 1 << 20,
-    NARROW_IDS = 1 << 22,
-    LEND_IDS = 1 << 23,
-    AS_FRAGMENTS = 1 << 25,
-    FROM_ZERO = 1 << 26
-};
-
 static bpe_status encode_fragment(bpe_encoder *e, span fragment) {
     size_t first = e->out.count;
     TRY(encode_uncached(e, fragment, true));

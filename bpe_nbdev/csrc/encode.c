@@ -41,9 +41,6 @@ static bpe_status emit_id(void *encoder, uint32_t id) {
     return BPE_OK;
 }
 
-/* A flag for the host: the text is the rest of one that was cut in a segment. */
-#define CONTINUES (1u << 19)
-
 /* Append the text's ids to e->out. */
 static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed) {
     e->segmenter.allowed = e->flags & BPE_ALLOW_SPECIAL ? e->tokenizer->added_flags : allowed;

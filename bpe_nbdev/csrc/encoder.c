@@ -1,7 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/20_encoder.ipynb cell 6 fence 0
-#define HEAP_ONLY (1u << 16) /* a flag for tests: the heap for every piece */
-
 typedef struct queue queue;
 
 struct bpe_encoder {

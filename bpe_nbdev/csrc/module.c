@@ -46,24 +46,59 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+// %% nbs/02_csrc/39_module.ipynb cell 1 fence 1
+static const struct {
+    const char *name;
+    long value;
+} flags_by_name[] = {
+    {"ALLOW_SPECIAL", BPE_ALLOW_SPECIAL},
+    {"ADD_BOS", BPE_ADD_BOS},
+    {"ADD_EOS", BPE_ADD_EOS},
+    {"DROP_MISSING", BPE_DROP_MISSING},
+    {"SKIP_SPECIAL", BPE_SKIP_SPECIAL},
+    {"SKIP_UNKNOWN", BPE_SKIP_UNKNOWN},
+    {"HEAP_ONLY", HEAP_ONLY},
+    {"AS_SEGMENTS", AS_SEGMENTS},
+    {"AS_PIECES", AS_PIECES},
+    {"AS_FRAGMENTS", AS_FRAGMENTS},
+    {"FIRST_CONTINUES", CONTINUES},
+    {"LAST_GOES_ON", LAST_GOES_ON},
+    {"NARROW_IDS", NARROW_IDS},
+    {"LEND_IDS", LEND_IDS},
+    {"FROM_ZERO", FROM_ZERO},
+};
+
 #define QUOTED(text) #text
 #define QUOTED_VALUE(macro) QUOTED(macro)
+
+static bool add_constants(PyObject *module) {
+    for (size_t i = 0; i < COUNT_OF(flags_by_name); i++)
+        if (PyModule_AddIntConstant(module, flags_by_name[i].name, flags_by_name[i].value) < 0) return false;
+    return PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) == 0;
+}
+
+// %% nbs/02_csrc/39_module.ipynb cell 1 fence 2
+static bool draw_hash_seed(void) {
+    if (hash_seed) return true; /* tables that were built with it may still be in use */
+    PyObject *os = PyImport_ImportModule("os");
+    PyObject *random = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
+    Py_XDECREF(os);
+    if (!random) return false;
+    hash_seed = read_u64((uint8_t *)PyBytes_AsString(random));
+    Py_DECREF(random);
+    return true;
+}
 
 PyMODINIT_FUNC PyInit__engine(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine",
                                      .m_methods = functions};
-    PyObject *os = PyImport_ImportModule("os"),
-             *random = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
-    if (random && !hash_seed) hash_seed = read_u64((uint8_t *)PyBytes_AsString(random));
     use_vectors = has_vectors();
-    PyObject *module = random && make_owner_type() ? PyModule_Create(&definition) : NULL;
-    Py_XDECREF(random);
-    Py_XDECREF(os);
+    if (!draw_hash_seed() || !make_owner_type()) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
 #ifdef Py_GIL_DISABLED
-    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+    PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif
-    if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) < 0)
-        Py_CLEAR(module);
-    if (module && !add_stream_type(module)) Py_CLEAR(module);
+    if (!add_constants(module) || !add_stream_type(module)) Py_CLEAR(module);
     return module;
 }

@@ -1,7 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 0
-#define KEEP_INVALID (1u << 24) /* a flag for the host, which deals with bytes that are not UTF-8 itself */
-
 typedef struct {
     uint8_t *text;
     size_t length;

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
-           'AS_PIECES', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'LEND_IDS', 'AS_FRAGMENTS', 'FROM_ZERO',
+           'AS_PIECES', 'AS_FRAGMENTS', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'LEND_IDS', 'FROM_ZERO',
            'AS_LIST', 'AS_ARRAY', 'AS_COUNT', 'UINT16', 'UINT32', 'INT64', 'Pieces', 'unpack', 'readable_ids', 'Engine',
            'engine_from', 'why_python']
 
@@ -43,9 +43,21 @@ from ..support.errors import warn
 from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 
 # %% ../../nbs/14_engine/01_engine.ipynb #e999a486
-ALLOW_SPECIAL, ADD_BOS, ADD_EOS, DROP_MISSING, SKIP_SPECIAL, SKIP_UNKNOWN = 1, 2, 4, 8, 16, 32
-HEAP_ONLY, AS_SEGMENTS, AS_PIECES, FIRST_CONTINUES, LAST_GOES_ON = (1 << bit for bit in range(16, 21))
-NARROW_IDS, LEND_IDS, AS_FRAGMENTS, FROM_ZERO = 1 << 22, 1 << 23, 1 << 25, 1 << 26
+ALLOW_SPECIAL = _engine.ALLOW_SPECIAL
+ADD_BOS = _engine.ADD_BOS
+ADD_EOS = _engine.ADD_EOS
+DROP_MISSING = _engine.DROP_MISSING
+SKIP_SPECIAL = _engine.SKIP_SPECIAL
+SKIP_UNKNOWN = _engine.SKIP_UNKNOWN
+HEAP_ONLY = _engine.HEAP_ONLY
+AS_SEGMENTS = _engine.AS_SEGMENTS
+AS_PIECES = _engine.AS_PIECES
+AS_FRAGMENTS = _engine.AS_FRAGMENTS
+FIRST_CONTINUES = _engine.FIRST_CONTINUES
+LAST_GOES_ON = _engine.LAST_GOES_ON
+NARROW_IDS = _engine.NARROW_IDS
+LEND_IDS = _engine.LEND_IDS
+FROM_ZERO = _engine.FROM_ZERO
 AS_LIST, AS_ARRAY, AS_COUNT = range(3)  # the forms of one text's ids
 UINT16, UINT32, INT64 = np.dtype(np.uint16), np.dtype(np.uint32), np.dtype(np.int64)  # quicker to pass than types
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}

@@ -203,3 +203,19 @@ def test_runs_of_spaces_that_were_learned_keep_their_order(vocab_size):
     for text in "a    b        c" * 50, " " * 5000:
         tok = Tokenizer.train(text, vocab_size, byte_fallback=True)
         assert crosscheck(tok, [text, " " * 37 + "a" + " " * 7], ["sentencepiece"]).ok
+
+
+def test_an_export_to_a_models_folder_leaves_no_other_vocabulary_in_it(tmp_path, tok):
+    beside = trained(tmp_path).rename(tmp_path / "tokenizer.model")
+    original = beside.read_bytes()
+    tok.with_special_tokens(["<tool>"]).export(tmp_path, "hf")
+    assert beside.read_bytes() == original  # the configuration lists added tokens
+
+    extended = tok.extend(RUSSIAN, 620)
+    extended.export(tmp_path, "hf", overwrite=True)
+    theirs = sentencepiece.SentencePieceProcessor(str(beside))
+    assert theirs.encode(RUSSIAN[0]) == extended.encode(RUSSIAN[0]) != tok.encode(RUSSIAN[0])
+
+    with pytest.raises(ValueError, match="tokenizer.model holds another vocabulary.*remove it"):
+        Tokenizer.train(PROSE, 300).export(tmp_path, "hf", overwrite=True)
+    assert Tokenizer.load(tmp_path).vocab_size == 620

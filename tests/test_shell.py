@@ -159,6 +159,7 @@ def test_the_users_own_text_is_not_translated(text):
         ('use raw=True, or errors="skip"', "use --raw, or --errors skip"),
         ("give Corpus(..., separator='<|a (b)|>') to it", "give --separator '<|a (b)|>' to it"),
         ("give the Corpus errors=", "give --errors"),
+        ("with errors=['a', 'b_c']", "with --errors a --errors b_c"),
         (
             "as with_special_tokens(bos_token='<s>', eos_token='</s>')",
             "as bpe-nbdev edit --bos-token '<s>' --eos-token '</s>'",

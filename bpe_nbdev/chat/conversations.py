@@ -25,6 +25,7 @@ from ..core.model import Model
 from ..engine import Engine
 from ..support.display import block
 from ..support.errors import one_of
+from ..support.migrations import upgraded_chat
 
 # %% ../../nbs/11_chat/09_conversations.ipynb #d72f2d7e
 class History(NamedTuple):
@@ -40,7 +41,6 @@ class Chat(Picture):
     """A conversation's `ids`, and a `mask` that is true for those to learn."""
 
     model: Model | None
-    history: History | None = None
 
     def __init__(
         self,
@@ -49,7 +49,10 @@ class Chat(Picture):
         model: Model,
         history: History | None = None,
     ) -> None:
-        self.ids, self._mask, self.model, self.history = ids, mask, model, history
+        self.ids = ids
+        self._mask = mask  # or the function that finds it, when it is first asked for
+        self.model = model
+        self.history = history
         self._token_bytes: Callable[[int], bytes] = model.token
 
     @property
@@ -72,10 +75,13 @@ class Chat(Picture):
         return {"version": 2, "ids": self.ids, "mask": self.mask, "tokens": tokens, "history": history}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.ids, self._mask, self.model = state["ids"], state["mask"], state.get("model")
-        self._token_bytes = state["tokens"].__getitem__ if "version" in state else state["model"].token
-        if history := state.get("history"):
-            self.history = History(Conversation(*history[0]), *history[1:])
+        state = upgraded_chat(state)
+        self.ids = state["ids"]
+        self._mask = state["mask"]
+        self.model = state.get("model")
+        self._token_bytes = state["tokens"].__getitem__
+        history = state["history"]
+        self.history = History(Conversation(*history[0]), *history[1:]) if history else None
 
     def _runs(self) -> Iterator[tuple[bool, list[ShownToken]]]:
         data = list(map(self._token_bytes, self.ids))
@@ -87,13 +93,14 @@ class Chat(Picture):
         return f"{counted(len(self.ids), 'token')}, {sum(self.mask):,} learned"
 
     def html(self) -> str:
-        tokens = (
-            (html_patch(token, index) if learned else f'<span style="opacity:.7">{escape(token.label)}</span><wbr>')
-            + "<br>" * (b"\n" in token.data)
-            for learned, run in self._runs()
-            for index, token in enumerate(run)
-        )
-        return block(f'{"".join(tokens)}<div><small style="opacity:.75">{self._caption()}</small></div>', MONOSPACE)
+        parts = []
+        for learned, run in self._runs():
+            for index, token in enumerate(run):
+                faded = f'<span style="opacity:.7">{escape(token.label)}</span><wbr>'
+                parts.append(html_patch(token, index) if learned else faded)
+                if b"\n" in token.data:
+                    parts.append("<br>")
+        return block(f'{"".join(parts)}<div><small style="opacity:.75">{self._caption()}</small></div>', MONOSPACE)
 
     def text(self, *, color: bool = False) -> str:
         runs = ((learned, [token.label for token in run]) for learned, run in self._runs())
@@ -125,7 +132,8 @@ class ChatEncoder:
 
     def __init__(self, engine: Engine, learn: str, allowed_special: Collection[str], drop_missing: bool) -> None:
         model = engine.model
-        self.engine, self.learn = engine, one_of(learn, "learn", ["assistant", "last", "all"])
+        self.engine = engine
+        self.learn = one_of(learn, "learn", ["assistant", "last", "all"])
         self.allowed = allowed_special if isinstance(allowed_special, str) else tuple(allowed_special)
         self.drop_missing = drop_missing
         allowed_in_chats(model, self.allowed)
@@ -160,7 +168,9 @@ class ChatEncoder:
 
     def _template(self, variables: Mapping[str, Any]) -> Template:
         switches = _switches(variables) if variables else {}
-        if (template := self._templates.get(key := repr(switches))) is None:
+        key = repr(switches)
+        template = self._templates.get(key)
+        if template is None:
             if len(self._templates) >= 64:
                 self._templates.clear()
             given = {**self._variables, "strftime_now": _clock(None), **switches}

@@ -47,7 +47,10 @@ class CallForm(NamedTuple):
 
 def _with_short_ids(messages: Sequence[Message]) -> list[Message]:
     """A result without an id answers the earliest call that has none yet."""
-    numbers, renamed, waiting, changed = count(), dict[Any, str](), deque[str](), []
+    numbers = count()
+    renamed: dict[str, str] = {}
+    waiting: deque[str] = deque()
+    changed = []
     for message in messages:
         if "tool_calls" in message:
             calls = []
@@ -55,7 +58,8 @@ def _with_short_ids(messages: Sequence[Message]) -> list[Message]:
                 old = str(call.get("id"))
                 renamed[old] = old if re.fullmatch("[a-zA-Z0-9]{9}", old) else f"call{next(numbers):05}"
                 calls.append(call | {"id": renamed[old]})
-            message, waiting = message | {"tool_calls": calls}, deque(call["id"] for call in calls)
+            message = message | {"tool_calls": calls}
+            waiting = deque(call["id"] for call in calls)
         elif message["role"] == "tool":
             earliest = waiting.popleft() if waiting else "call00000"
             own = message.get("tool_call_id")
@@ -92,7 +96,9 @@ class Dialect:
     """A template with its variables, and the form in which it takes plain messages."""
 
     def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
-        self.source, self.variables, self.compiled = source, variables, compiled(source)
+        self.source = source
+        self.variables = variables
+        self.compiled = compiled(source)
         self.switches = [text for text in self.compiled.sought if re.fullmatch(r"/\w+|<\|\w+\|>", text)]  # as /no_think
 
     def _attempt(self, messages: Sequence[Message], prompt: bool = False, **variables: Any) -> str:
@@ -173,7 +179,8 @@ class Dialect:
 
     def _with_reasoning(self, message: Message) -> Message:
         content, reasoning = message["content"], message.get("reasoning_content")
-        if not reasoning and (inline := _INLINE_REASONING.fullmatch(content)) and self._adds_empty_reasoning:
+        inline = None if reasoning else _INLINE_REASONING.fullmatch(content)
+        if inline and self._adds_empty_reasoning:
             reasoning, content = inline[1].strip(), inline[2]
         if reasoning is None:
             return message

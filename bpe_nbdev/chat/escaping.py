@@ -30,7 +30,8 @@ class Spellings:
     """Finds the places at which one of some spellings starts, or could be made to."""
 
     def __init__(self, spellings: Collection[str]) -> None:
-        self._all, self._sorted = frozenset(spellings), sorted(spellings)
+        self._all = frozenset(spellings)
+        self._sorted = sorted(spellings)
         self._longest = max(map(len, spellings), default=0)
         self.openings = {spelling[0] for spelling in spellings}
         firsts, seconds = (re.escape("".join({spelling[at : at + 1] for spelling in spellings})) for at in (0, 1))
@@ -107,7 +108,9 @@ def _byte_spans(text: str, spans: Sequence[Span], escaper: Escaper) -> Sequence[
     """The same spans in the restored text's bytes."""
     if text.isascii() and not escaper.swaps:
         return spans
-    edges, size, done = [], 0, 0
+    edges = []
+    size = 0  # in bytes, of the characters that are done
+    done = 0
     for edge in chain.from_iterable(spans):
         size += len(escaper.restored(text[done:edge]).encode())
         edges.append(size)
@@ -120,7 +123,8 @@ class TextEncoder:
 
     def __init__(self, engine: Engine, markup: Collection[str], drop_missing: bool) -> None:
         model = engine.model
-        self._engine, self._special = engine, allowed_ids(model, "all")
+        self._engine = engine
+        self._special = allowed_ids(model, "all")
         self._own = self._special | {token.id for token in model.added if model.spelling(token) in markup}
         self._all_allowed = choose(model, allowed_special="all", drop_missing=drop_missing)
         self._none_allowed = choose(model, drop_missing=drop_missing)
@@ -169,11 +173,10 @@ class TextEncoder:
             return encode_to_list(self._engine, as_bytes(text), self._all_allowed)
         ids = []
         for part, token_id, engine in self._parts(text, follows):
-            ids += (
-                encode_to_list(engine, as_bytes(escaper.restored(part)), self._none_allowed)
-                if token_id is None
-                else [token_id]
-            )
+            if token_id is None:
+                ids += encode_to_list(engine, as_bytes(escaper.restored(part)), self._none_allowed)
+            else:
+                ids.append(token_id)
         return ids
 
     def covering(self, text: str, escaper: Escaper, ids: list[int], spans: Sequence[Span]) -> list[Span]:
@@ -182,9 +185,13 @@ class TextEncoder:
             return self._covering(
                 self._engine, self._all_allowed, as_bytes(text), ids, _byte_spans(text, spans, escaper)
             )
-        runs, start, count, ends = list[Span](), 0, 0, [end for _, end in spans]
+        ends = [end for _, end in spans]
+        runs: list[Span] = []
+        start = 0  # of this part, in the text
+        count = 0  # of the ids before it
         for part, token_id, engine in self._parts(text, follows=False):
-            end, data = start + len(part), as_bytes(escaper.restored(part))
+            end = start + len(part)
+            data = as_bytes(escaper.restored(part))
             near = spans[bisect_right(ends, start) : bisect_left(ends, end) + 1]
             inside = [(max(low, start) - start, min(high, end) - start) for low, high in near if low < end]
             own = encode_to_list(engine, data, self._none_allowed) if token_id is None else [token_id]
@@ -193,5 +200,6 @@ class TextEncoder:
             elif inside:
                 found = self._covering(engine, self._none_allowed, data, own, _byte_spans(part, inside, escaper))
                 runs += [(count + first, count + stop) for first, stop in found]
-            start, count = end, count + len(own)
+            start = end
+            count += len(own)
         return runs

@@ -53,17 +53,21 @@ def _ends_reasoning(start: str, tag: str) -> bool:
 
 class _Marker:
     def __init__(self, sign: str, tags: re.Pattern[str], extent: str) -> None:
-        self.sign, self.tags = sign, tags
-        self.fills, self.sparing = extent == "empty ones too", extent == "sparing"
+        self.sign = sign
+        self.tags = tags
+        self.fills = extent == "empty ones too"
+        self.sparing = extent == "sparing"
         self.texts: list[Text] = []
 
     def text(self, text: str, number: int, kind: str) -> str:
         if kind != "nothing" and (not text or text.isspace()):
             return text
-        head, tail = _TO_FIRST_LETTER.match(text), _FROM_LAST_LETTER.match(text[::-1])
+        head = _TO_FIRST_LETTER.match(text)
+        tail = _FROM_LAST_LETTER.match(text[::-1])
         first = head.end() if head else len(text.rstrip())
         last = max(first, len(text) - tail.end()) if tail and not self.sparing else first
-        sign, index = self.sign, 2 * len(self.texts)
+        sign = self.sign
+        index = 2 * len(self.texts)
         self.texts.append(Text(number, kind, text[:first].lstrip(), text[last:].rstrip()))
         return f"{text[:first]}{sign}{index}{sign}{text[first:last]}{sign}{index + 1}{sign}{text[last:]}"
 
@@ -108,7 +112,8 @@ class Found(NamedTuple):
 
 
 def _place(text: Text, first: int, last: int, rendered: str) -> Place:
-    start, end = first - len(text.before), last
+    start = first - len(text.before)
+    end = last
     if not rendered.startswith(text.before, max(start, 0)):
         start = first - 1
     if rendered.startswith(text.after, last):
@@ -130,11 +135,14 @@ def find_texts(
     if "\\ud8" in marked:  # as JSON that is all ASCII has it
         marked = marked.replace(json.dumps(sign)[1:-1], sign)
     pieces = marked.split(sign)
-    positions, position = dict[str, int](), 0
+    positions: dict[str, int] = {}
+    position = 0
     for piece, label in zip(pieces[::2], pieces[1::2], strict=False):
         position += len(piece)
         positions.setdefault(label, position)
-    rendered, places, missing = "".join(pieces[::2]), [], []
+    rendered = "".join(pieces[::2])
+    places = []
+    missing = []
     for index, text in enumerate(marker.texts):
         first, last = positions.get(str(2 * index)), positions.get(str(2 * index + 1))
         if first is not None and last is not None:
@@ -151,14 +159,14 @@ def tag_pattern(tags: Collection[str]) -> re.Pattern[str]:
 # %% ../../nbs/11_chat/05_markers.ipynb #c61af563
 def are_plainly_there(messages: Sequence[Message], text: str, boilerplate: str) -> bool:
     """Whether a search is enough to show that every message was written."""
-    position, longest = 0, len(boilerplate)
+    position = 0
     for message in messages:
         content = message["content"]
         if len(message) > 2 or message["role"] not in ("user", "assistant", "system"):
             return False
         content = content.strip()
         position = text.find(content, position)
-        if position < 0 or (0 < len(content) < longest and content in boilerplate):
+        if position < 0 or (0 < len(content) < len(boilerplate) and content in boilerplate):
             return False
         position += len(content)
     return True

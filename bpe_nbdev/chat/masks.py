@@ -62,7 +62,8 @@ class Layout:
     """What a template writes around the assistant's turns."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect, self.sample = dialect, dialect.sample
+        self.dialect = dialect
+        self.sample = dialect.sample
 
     def _lead(self, start: list[Message], said: str) -> Lead:
         prompt, bare = (_between(self.sample(start, prompt), said) for prompt in (True, False))
@@ -79,7 +80,8 @@ class Layout:
     def _constant_prompt(self) -> str:
         """The generation prompt, if the template writes it even when it is not asked for."""
         text = self.sample([USER, ASSISTANT])
-        lead, ending = _between(text, QUESTION, ANSWER), _between(text, ANSWER)
+        lead = _between(text, QUESTION, ANSWER)
+        ending = _between(text, ANSWER)
         suffixes = (lead[tag.start() :] for tag in list(TAG.finditer(lead))[1:])
         return next((suffix.strip() for suffix in suffixes if ending.endswith(suffix) and ending != suffix), "")
 
@@ -134,7 +136,8 @@ class Layout:
     def closing_in(self, text: str, start: int, limit: int, after_call: bool) -> tuple[int, int] | None:
         """The start and end of the closing that ends a turn whose own words end at `start`."""
         for closing in self.call_closings if after_call else ():
-            if (found := text.find(closing, start, limit)) >= 0:
+            found = text.find(closing, start, limit)
+            if found >= 0:
                 return found, found + len(closing)
         places = [(text.find(closing, start, limit), len(closing)) for closing in self.closings]
         return min(((found, found + size) for found, size in places if found >= 0), default=None)
@@ -155,7 +158,10 @@ def no_way_to_tell(number: int) -> ValueError:
 
 
 def _stretches(messages: Sequence[Message], places: Sequence[Place]) -> list[_Stretch]:
-    placed, stretches, reached = {place.number for place in places}, list[_Stretch](), 0
+    """Each message with its first and last place, in the order of the text."""
+    placed = {place.number for place in places}
+    stretches: list[_Stretch] = []
+    reached = 0  # the number of the next message that is due
 
     def add_empty_ones(stop: int) -> None:
         stretches.extend(_Stretch(number, None, None) for number in range(reached, stop) if number not in placed)
@@ -188,13 +194,16 @@ class Turn(NamedTuple):
 
 class _Pass:
     def __init__(self, layout: Layout, messages: Sequence[Message], text: str) -> None:
-        self.layout, self.messages, self.text = layout, messages, text
+        self.layout = layout
+        self.messages = messages
+        self.text = text
         self.position = 0  # the end of what has been accounted for
         self.previous: _Stretch | None = None
 
     def _lead(self, role: str | None) -> Lead:
         lead = self.layout.after_result if role == "tool" else self.layout.after_question
-        if role == "user" and self.previous and (switches := self.layout.dialect.switches):
+        switches = self.layout.dialect.switches
+        if role == "user" and self.previous and switches:
             asked = [self.messages[0]] if self.messages[0]["role"] == "system" else []
             asked.append(self.messages[self.previous.number])
             if any(switch in message["content"] for message in asked for switch in switches):
@@ -212,7 +221,8 @@ class _Pass:
             lead = usual
         search = text.rfind if first and not lead.is_header else text.find
         has_opener = lead.opener and (lead.is_header or role != "assistant")
-        if has_opener and (found := search(lead.opener, position, words)) >= 0:
+        found = search(lead.opener, position, words) if has_opener else -1
+        if found >= 0:
             start = found + len(lead.opener)
             return start + len(_shared(lead.beginning, text[start:letter]))
         if role == "assistant":  # the turn goes on without a header
@@ -223,7 +233,8 @@ class _Pass:
         return words if first and not (lead.is_header and question and question in text[position:words]) else None
 
     def _end(self, stretch: _Stretch, start: int, limit: int) -> int | None:
-        text, has_calls = self.text, "tool_calls" in self.messages[stretch.number]
+        text = self.text
+        has_calls = "tool_calls" in self.messages[stretch.number]
         said = max(start, stretch.last.end) if stretch.last else start
         ends_in_call = has_calls and (not stretch.last or stretch.last.kind == "call")
         closing = self.layout.closing_in(text, said, limit, ends_in_call)

@@ -28,6 +28,7 @@ def _plain(value: Any) -> Any:
 
 
 def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are neither `None` nor NaN, which tables put where a value is missing."""
     return {key: value for key, value in fields.items() if value is not None and value == value}
 
 
@@ -59,7 +60,8 @@ _SHAREGPT_ROLES = {
     "function_response": "tool",
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-_TEXT_PARTS, _REASONING_PARTS = ("text", "input_text", "output_text"), ("thinking", "reasoning")
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_REASONING_PARTS = ("thinking", "reasoning")
 _NOTES_ON_PARTS = {"type", "cache_control", "annotations", "logprobs", "signature"}  # which no model sees
 
 
@@ -68,7 +70,8 @@ def _from_parts(parts: list[Any]) -> tuple[str, str]:
     texts, thoughts = [], []
     for given in parts:
         part = _present(_decoded(given, dict, "a part of its content"))
-        kind, keys = part.get("type", "text"), part.keys() - _NOTES_ON_PARTS
+        kind = part.get("type", "text")
+        keys = part.keys() - _NOTES_ON_PARTS
         if kind in _TEXT_PARTS and keys == {"text"} and isinstance(part["text"], str):
             texts.append(part["text"])
         elif kind in _REASONING_PARTS and keys in ({kind}, {"text"}) and isinstance(part[min(keys)], str):
@@ -120,7 +123,8 @@ def _checked_role(message: Message) -> str:
 
 def _take_content(message: Message, role: str) -> tuple[Any, str]:
     """Take the content and the reasoning out of a message."""
-    content, thoughts = message.pop("content", ""), [message.pop(key) for key in REASONING_KEYS if key in message]
+    content = message.pop("content", "")
+    thoughts = [message.pop(key) for key in REASONING_KEYS if key in message]
     if role == "tool" and not _is_parts(content):
         content = content if isinstance(content, str | dict | list) else json.dumps(content)
     elif isinstance(content, list | dict):
@@ -220,9 +224,9 @@ def plain_tools(given: Any) -> list[Message] | None:
 
 
 def _as_turns(value: Any, role: str) -> list[Any]:
-    return (
-        value if isinstance(value, list) else [value if isinstance(value, dict) else {"role": role, "content": value}]
-    )
+    if isinstance(value, list):
+        return value
+    return [value if isinstance(value, dict) else {"role": role, "content": value}]
 
 
 def _turns_in(record: Message) -> tuple[list[Any], int]:

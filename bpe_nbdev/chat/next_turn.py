@@ -22,7 +22,8 @@ from ..support.errors import whole_number
 # %% ../../nbs/11_chat/10_next_turn.ipynb #bc1d83b8
 def _turn_starts(messages: Sequence[Message]) -> list[int]:
     """The users' messages, but for those that come between a call and its result."""
-    starts, awaited = [], False
+    starts = []
+    awaited = False  # whether a later result still waits for its call
     for number in reversed(range(len(messages))):
         role = messages[number]["role"]
         if role == "user" and not awaited:
@@ -68,9 +69,11 @@ def encode_chat(
 ) -> Chat:
     """`Tokenizer.encode_chat`."""
     allowed = allowed_special if isinstance(allowed_special, str) else tuple(allowed_special)
-    encoder, conversation = chat_encoder(engine, learn, allowed, drop_missing), conversation_of(messages)
+    encoder = chat_encoder(engine, learn, allowed, drop_missing)
+    conversation = conversation_of(messages)
     conversation.variables.update(variables)
-    if tools is not None and (tools := plain_tools(tools)):
+    tools = None if tools is None else plain_tools(tools)
+    if tools:
         conversation.variables["tools"] = tools
     if continue_final_message and add_generation_prompt:
         raise ValueError("continue_final_message leaves a turn open, and add_generation_prompt starts one: choose one")
@@ -96,9 +99,10 @@ def _stand_in(sampled: str, following: Sequence[Message], tools: Sequence[Messag
     count = next((n for n, message in enumerate(following) if message["role"] != "tool"), len(following))
     if not count:
         return ASSISTANT
-    names, calls = _called_names(sampled, tools), []
+    names = _called_names(sampled, tools)
     if len(names) != count:  # the names are certain only if all are the same
         names = [names[0] if len(set(names)) == 1 else NAME] * count
+    calls = []
     for result, name in zip(following, names, strict=False):
         ids = {"id": result["tool_call_id"]} if "tool_call_id" in result else {}
         calls.append(made_up_call(result.get("name", name), **ids))
@@ -107,7 +111,8 @@ def _stand_in(sampled: str, following: Sequence[Message], tools: Sequence[Messag
 
 def _after_turn(rendering: Rendering, number: int) -> tuple[str, str, str]:
     """What follows the words of a stand-in: before its closing, the closing, and the rest."""
-    text, found, has_calls = rendering.text, rendering.found, "tool_calls" in rendering.messages[number]
+    text, found = rendering.text, rendering.found
+    has_calls = "tool_calls" in rendering.messages[number]
     end = max((place.end for place in found.places if place.number == number), default=None)
     limit = min((place.start for place in found.places if end and place.start >= end), default=len(text))
     is_sound = end is not None and found.text == text
@@ -118,7 +123,8 @@ def _after_turn(rendering: Rendering, number: int) -> tuple[str, str, str]:
             "this template leaves no way to tell what follows the model's turn: "
             "give the whole conversation to encode_chat"
         )
-    before, rest = "" if has_calls else text[end : closing[0]], text[closing[1] :]
+    before = "" if has_calls else text[end : closing[0]]
+    rest = text[closing[1] :]
     if NAME in rest:
         raise ValueError('this template names the tool in its result: give each result a "name"')
     return before, text[closing[0] : closing[1]], rest
@@ -128,7 +134,8 @@ def _unwritten(
     engine: Engine, sampled: list[int], closings: Iterable[str], before: str, closing: str, rest: str
 ) -> str:
     """What the model has not written of the text that follows its words."""
-    model, whole = engine.model, before + closing + rest
+    model = engine.model
+    whole = before + closing + rest
     ending = engine.decode(sampled[-64:], FIRST_CONTINUES).decode(errors="replace")
     as_tokens = {engine.decode([token_id], FIRST_CONTINUES) for token_id in sampled[-64:]}
 
@@ -158,14 +165,16 @@ def extend_chat(engine: Engine, chat: Chat, sampled_ids: Iterable[int], messages
     sampled: Any = sampled_ids.tolist() if hasattr(sampled_ids, "tolist") else sampled_ids
     sampled = [whole_number(token_id, "a sampled id") for token_id in sampled]
     said = engine.decode(sampled, FIRST_CONTINUES).decode(errors="replace")
-    new, (earlier, variables, _) = plain_messages(messages), chat.history.conversation
+    new = plain_messages(messages)
+    earlier, variables, _ = chat.history.conversation
     if not new or new[0]["role"] == "assistant":
         raise ValueError("the model's turn is in sampled_ids: give the messages that follow it, at least one")
     if chat.history.ending == "open":
         earlier = earlier[:-1]
     conversation = Conversation([*earlier, _stand_in(said, new, variables.get("tools") or []), *new], variables)
     rendering = chat_encoder(engine, *chat.history.options).checked(conversation, "prompt")
-    layout, (before, closing, rest) = rendering.template.layout, _after_turn(rendering, len(earlier))
+    layout = rendering.template.layout
+    before, closing, rest = _after_turn(rendering, len(earlier))
     others = layout.closings if layout.ends_own_turns else []
     unwritten = _unwritten(engine, sampled, others, before, closing, rest)
     added = rendering.template.texts.ids(unwritten, rendering.escaper, follows=True)

@@ -29,13 +29,16 @@ class _Frame(NamedTuple):
         places = found.places
         if [(place.number, found.text[place.start : place.end]) for place in places] != list(enumerate(texts)):
             return None
-        starts, ends = [*(place.start for place in places), len(found.text)], [0, *(place.end for place in places)]
+        starts = [*(place.start for place in places), len(found.text)]
+        ends = [0, *(place.end for place in places)]
         between = [found.text[end:start] for end, start in zip(ends, starts, strict=True)]
         return cls(between, [(n, starts[n] - start, end - ends[n + 1]) for start, end, n in turns])
 
     def turns(self, texts: Sequence[str], rendered: str) -> list[Turn] | None:
         """The turns, if the template has written just this frame around the texts."""
-        pieces, starts, position = list[str](), [], 0
+        pieces: list[str] = []
+        starts = []
+        position = 0
         for before, text in zip(self.between, texts, strict=False):
             pieces += before, text
             starts.append(position + len(before))
@@ -52,7 +55,8 @@ class Template:
         self, engine: Engine, source: str, switches: Mapping[str, Any], allowed: Collection[str], drop_missing: bool
     ) -> None:
         model = engine.model
-        self.source, self.dialect = source, Dialect(source, switches)
+        self.source = source
+        self.dialect = Dialect(source, switches)
         self.frames: dict[tuple[str, ...], _Frame] = {}
         self.layout = Layout(self.dialect)
         plain = self.dialect.sample([USER, ASSISTANT, USER], True)
@@ -65,17 +69,17 @@ class Template:
         self.texts = _text_encoder(engine, frozenset(markup), drop_missing)
         guarded = set() if allowed == "all" else {*model.special_tokens, *markup}.difference(allowed)
         within_turns = {spelling for spelling in markup | sought if spelling not in plain}
-        within_turns |= {"<think>", "</think>"} if "think>" in source else set()
-        self.guarded, self.guarded_in_answers = Spellings(guarded), Spellings(guarded - within_turns)
+        if "think>" in source:
+            within_turns |= {"<think>", "</think>"}
+        self.guarded = Spellings(guarded)
+        self.guarded_in_answers = Spellings(guarded - within_turns)
 
     def escaped(self, message: Message, escaper: Escaper) -> Message:
         """A message in which nothing becomes a token that is not the speaker's to write."""
         role, content = message["role"], message["content"]
         own = self.guarded_in_answers if role == "assistant" else self.guarded
         if len(message) == 2 and role in ("user", "assistant"):  # the usual case, kept cheap
-            return (
-                message if not own.candidates.search(content) else message | {"content": escaper.escaped(content, own)}
-            )
+            return message | {"content": escaper.escaped(content, own)} if own.candidates.search(content) else message
         return {
             key: escaper.escaped(value, own if key == "content" else self.guarded) for key, value in message.items()
         }
@@ -90,7 +94,9 @@ class Rendering:
     def __init__(
         self, template: Template, conversation: Conversation, variables: Mapping[str, Any], ending: str
     ) -> None:
-        self.template, self.conversation, self.ending = template, conversation, ending
+        self.template = template
+        self.conversation = conversation
+        self.ending = ending
         self.escaper = escaper = Escaper(lambda: unused_characters(template.source + repr((conversation, variables))))
         self.messages = [template.escaped(message, escaper) for message in conversation.messages]
         self.variables = dict(variables, add_generation_prompt=ending == "prompt")
@@ -125,7 +131,8 @@ class Rendering:
         has_empty_ones = any(message["content"] == "" and message["role"] != "assistant" for message in self.messages)
         for extent in ["empty ones too", "texts", "sparing"] if has_empty_ones else ["texts", "sparing"]:
             with suppress(ValueError):  # as when the template checks a call's name against the tools
-                if (found := find(extent)).text == self.text:  # so the markers have not changed its course
+                found = find(extent)
+                if found.text == self.text:  # so the markers have not changed its course
                     return found
         return find("texts")  # which still shows what is left out
 
@@ -134,7 +141,8 @@ class Rendering:
         return ValueError(f"message {number}, of the role {role!r:.40}: the chat template leaves out {what}, {remedy}")
 
     def _check_text(self, text: Text, last_question: int) -> None:
-        dialect, message = self.template.dialect, self.messages[text.number]
+        dialect = self.template.dialect
+        message = self.messages[text.number]
         if text.kind == "call":
             raise self._left_out(text.number, "a tool call or its arguments", "so use another template, or remove it")
         if text.kind == "reasoning":
@@ -163,7 +171,8 @@ class Rendering:
 
     def _plain_texts(self) -> list[str] | None:
         """The messages' texts, unless something in them could move the edge of a turn."""
-        texts, switches = [], self.template.dialect.switches
+        switches = self.template.dialect.switches
+        texts = []
         for message in self.messages:
             text = message["content"]
             if len(message) > 2 or not isinstance(text, str) or not text or text[-1].isspace():
@@ -177,9 +186,11 @@ class Rendering:
 
     def _turns(self, number: int) -> list[Turn]:
         """The assistant's turns. `number` is the message to name if they cannot be found."""
-        frames, roles = self.template.frames, tuple([message["role"] for message in self.messages])
+        frames = self.template.frames
+        roles = tuple([message["role"] for message in self.messages])
         texts = self._plain_texts() if self.ending == "closed" and len(roles) <= 64 else None
-        if texts and (frame := frames.get(roles)) and (turns := frame.turns(texts, self.text)):
+        turns = frames[roles].turns(texts, self.text) if texts and roles in frames else None
+        if turns:
             return turns
         if self.found.text != self.text:
             raise no_way_to_tell(number)
@@ -190,23 +201,27 @@ class Rendering:
             frames[roles] = frame
         return turns
 
+    def _spans_of_turns(self, numbers: set[int]) -> list[Span]:
+        turns = self._turns(min(numbers)) if numbers else []
+        return [(start, end) for start, end, number in turns if number in numbers and start < end]
+
+    def _all_but_weightless(self) -> list[Span]:
+        weightless = {number for number, message in enumerate(self.messages) if message.get("weight") == 0}
+        left_out = self._spans_of_turns(weightless)
+        others = {number for number in weightless if self.messages[number]["role"] != "assistant"}
+        if others:
+            left_out += [(place.start, place.end) for place in self.found.places if place.number in others]
+        edges = [0, *(edge for span in sorted(left_out) for edge in span), len(self.text)]
+        return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+
     def spans(self, learn: str) -> list[Span]:
         """The parts of the text that are learned, in order."""
-        whole, messages = len(self.text), self.messages
         if learn == "all":
-            wanted = {number for number, message in enumerate(messages) if message.get("weight") == 0}
-        else:
-            wanted = set(learned_numbers(self.conversation, learn))
-        turns = self._turns(min(wanted)) if wanted else []
-        spans = [(start, end) for start, end, number in turns if number in wanted and start < end]
-        if learn != "all":
-            if not spans and self.ending == "closed":
-                raise ValueError("the template writes none of the empty answers, so nothing would be learned: add one")
-            return spans
-        others = {number for number in wanted if messages[number]["role"] != "assistant"}
-        spans += [(place.start, place.end) for place in self.found.places if place.number in others] if others else []
-        edges = [0, *(edge for span in sorted(spans) for edge in span), whole]
-        return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+            return self._all_but_weightless()
+        spans = self._spans_of_turns(set(learned_numbers(self.conversation, learn)))
+        if not spans and self.ending == "closed":
+            raise ValueError("the template writes none of the empty answers, so nothing would be learned: add one")
+        return spans
 
 
 def learned_numbers(conversation: Conversation, learn: str) -> list[int]:

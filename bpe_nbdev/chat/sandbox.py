@@ -56,7 +56,8 @@ def _sandbox_class() -> Any:
     sandbox: Any = import_extra("jinja2.sandbox", "chat").ImmutableSandboxedEnvironment
     runtime = import_extra("jinja2.runtime", "chat")
     namespace, macro, undefined = runtime.Namespace, runtime.Macro, runtime.Undefined
-    plain_types, safe = (str, dict, runtime.LoopContext), set()
+    plain_types = (str, dict, runtime.LoopContext)
+    safe = set()  # the types and attributes that the sandbox has allowed once
 
     class Sandbox(sandbox):  # type: ignore[misc]
         intercepted_binops = frozenset(["*", "**", "%"])
@@ -67,8 +68,8 @@ def _sandbox_class() -> Any:
                 return owner[name] if name in owner else undefined(obj=owner, name=name)
             if (kind, name) in safe:
                 return getattr(owner, name)
-            if kind is namespace and not name.startswith("_") and name in (values := owner._Namespace__attrs):
-                return values[name]
+            if kind is namespace and not name.startswith("_") and name in owner._Namespace__attrs:
+                return owner._Namespace__attrs[name]
             value = super().getattr(owner, name)
             if kind in plain_types and not isinstance(value, undefined) and not name.startswith("format"):
                 safe.add((kind, name))
@@ -90,7 +91,8 @@ def _sandbox_class() -> Any:
                 paid(function.__self__)
                 return function(paid(given[0]), **named)
             method = getattr(function, "__wrapped__", function)  # the sandbox wraps `format`
-            owner, name = getattr(method, "__self__", None), getattr(method, "__name__", "")
+            owner = getattr(method, "__self__", None)
+            name = getattr(method, "__name__", "")
             if name == "join":
                 given = tuple(listed(given))
                 pay_for_call(name, [*given, owner])
@@ -111,7 +113,8 @@ def _environment() -> Any:
     environment.binop_table |= {"*": multiply, "**": power, "%": remainder}
     environment.globals["raise_exception"] = _raise_exception
     del environment.globals["lipsum"]
-    filters, tests = environment.filters | {"tojson": _to_json}, environment.tests
+    filters = environment.filters | {"tojson": _to_json}
+    tests = environment.tests
     environment.filters |= {name: metered(name, filters[name]) for name in filters.keys() - _QUICK_FILTERS}
     environment.filters |= PAYMENTS
     environment.tests |= {name: metered(name, tests[name]) for name in tests.keys() - _QUICK_TESTS}
@@ -135,7 +138,8 @@ def _failure(error: Exception) -> ValueError:
 @lru_cache(maxsize=16)
 def compiled(source: str) -> Compiled:
     """Compile a template."""
-    environment, nodes = _environment(), import_extra("jinja2.nodes", "chat")
+    environment = _environment()
+    nodes = import_extra("jinja2.nodes", "chat")
     try:
         tree = environment.parse(re.sub(r"(\{%[-+]?\s*(?:end)?)generation(?=\s*[-+]?%\})", r"\1with", source))
         names = frozenset(name.name for name in tree.find_all(nodes.Name) if name.ctx == "load")

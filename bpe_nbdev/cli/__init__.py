@@ -62,12 +62,13 @@ _PHRASES = {
 # %% ../../nbs/15_cli/01_cli.ipynb #24ca85de
 _STRING = r"""(?:'[^']*'|"[^"]*")"""
 _VALUE = rf"(?:{_STRING}|True|False|\d+|\.\.\.)"
+_LIST = rf"\[{_STRING}(?:, {_STRING})*\]"
 _ARGUMENT = re.compile(rf"(?:(?P<name>\w+)=)?(?P<value>{_VALUE})?")
 _CALLS = "|".join(map(re.escape, _COMMAND_OF))
 _KINDS = [
     rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})(?!\()",
     rf"(?P<call>{_CALLS})\((?:\.\.\., )?(?P<arguments>(?:{_STRING}|[^()])*)\)",
-    rf"(?:the Corpus |write_shards )?(?P<name>\w+)=(?P<value>{_VALUE})?",
+    rf"(?:the Corpus |write_shards )?(?P<name>\w+)=(?P<value>{_VALUE}|{_LIST})?",
     r"(?P<word>[a-z]+(?:_[a-z]+)+|[A-Z]\w+\.[a-z]+)",
 ]
 _QUOTED = rf"(?<![\w=]){_STRING}(?!\w)"
@@ -79,11 +80,11 @@ def _flag_for(name: str, flags: Mapping[str, str]) -> str | None:
     return flags.get(_FLAG_NAMES.get(name, name)) or flags.get(name) or flags.get(name.removesuffix("s"))
 
 
-def _as_typed(value: str | None) -> str:
+def _as_typed(value: str) -> str:
     """A Python value as a shell's argument. A flag that stands alone means True."""
-    if value in (None, "True", "..."):
+    if value in ("", "True", "..."):
         return ""
-    return re.sub(r"""^['"]([\w.-]+)['"]$""", r"\1", str(value))
+    return re.sub(r"""^['"]([\w.-]+)['"]$""", r"\1", value)
 
 
 def _as_command(call: str, arguments: str) -> str:
@@ -91,7 +92,7 @@ def _as_command(call: str, arguments: str) -> str:
     for argument in _ARGUMENT.finditer(arguments):
         if argument["name"]:
             words.append("--" + argument["name"].replace("_", "-"))
-        words.append(_as_typed(argument["value"]))
+        words.append(_as_typed(argument["value"] or ""))
     return " ".join(filter(None, words))
 
 
@@ -108,7 +109,8 @@ def for_the_shell(message: str, flags: Mapping[str, str]) -> str:
         flag = _flag_for(found["name"] or found["word"] or "", flags)
         if flag is None or found["value"] == "False":
             return found[0]
-        return f"{flag} {_as_typed(found['value'])}".rstrip()
+        values = re.findall(_VALUE, found["value"] or "True")  # the flag is repeated for each item of a list
+        return " ".join(f"{flag} {_as_typed(value)}".rstrip() for value in values)
 
     return _PYTHON.sub(translated, message)
 

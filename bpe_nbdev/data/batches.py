@@ -36,7 +36,8 @@ class RowSource(ABC):
     def _row(self, number: int) -> Any: ...
 
     def __getitem__(self, index: SupportsIndex) -> Any:
-        if not -len(self) <= (number := operator.index(index)) < len(self):
+        number = operator.index(index)
+        if not -len(self) <= number < len(self):
             raise IndexError(f"there is no window {number:,}: the dataset has {len(self):,}")
         return self._row(number % len(self))
 
@@ -68,7 +69,8 @@ class RowSource(ABC):
         """
         batch_size = whole_number(batch_size, "batch_size", minimum=1)
         world_size = whole_number(world_size, "world_size", minimum=1)
-        rank, epoch = whole_number(rank, "rank"), whole_number(epoch, "epoch")
+        rank = whole_number(rank, "rank")
+        epoch = whole_number(epoch, "epoch")
         seed = None if seed is None else whole_number(seed, "seed")
         steps = len(self) // (batch_size * world_size)
         if rank >= world_size:

@@ -23,6 +23,7 @@ from .mixture import Mixture
 from .packing import packed_spans, row_of
 from ..support.errors import one_of, warn, whole_number
 from ..support.files import StrPath, local_input
+from ..support.migrations import LATER_ATTRIBUTES
 
 # %% ../../nbs/10_data/09_dataset.ipynb #09d818a2
 Example: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -42,7 +43,6 @@ class TokenDataset(RowSource):
     """
 
     rows = "pairs"
-    _windows: NDArray[np.int64] | None = None  # the numbers of those that are served, unless all are
 
     def __init__(
         self,
@@ -57,7 +57,9 @@ class TokenDataset(RowSource):
     ) -> None:
         self.sequence_length = whole_number(sequence_length, "sequence_length", minimum=1)
         self.part = one_of("validation" if part == "val" else part, "part", PREFIXES)
-        self.rows, self._pad_id = one_of(rows, "rows", ["pairs", "windows", "packed"]), whole_number(pad_id, "pad_id")
+        self.rows = one_of(rows, "rows", ["pairs", "windows", "packed"])
+        self._pad_id = whole_number(pad_id, "pad_id")
+        self._windows: NDArray[np.int64] | None = None  # the numbers of those that are served, unless all are
         self._folder = local_input(out_dir).absolute()
         self.manifest = read_manifest(self._folder)
         self._layout = layout_of(self.manifest)
@@ -74,6 +76,9 @@ class TokenDataset(RowSource):
             self._windows = self._windows_with_labels()
         if not len(self):
             warn(f"these {self._starts[-1]:,} ids make no row: use a shorter sequence_length, or more text")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(LATER_ATTRIBUTES["TokenDataset"] | state)
 
     @staticmethod
     def mix(datasets: Sequence["TokenDataset"], weights: Iterable[float], *, size: int | None = None) -> Mixture:
@@ -98,7 +103,7 @@ class TokenDataset(RowSource):
 
     @property
     def _width(self) -> int:
-        return self.sequence_length + (self.rows == "pairs")
+        return self.sequence_length + 1 if self.rows == "pairs" else self.sequence_length
 
     def __len__(self) -> int:
         if self.rows == "packed":
@@ -127,7 +132,8 @@ class TokenDataset(RowSource):
         return self._read(start, end, masks=True) & LEARNED > 0 if self._layout.masks else np.ones(end - start, bool)
 
     def _windows_with_labels(self) -> NDArray[np.int64]:
-        count, width = self._starts[-1] // self._width, self._width
+        width = self._width
+        count = self._starts[-1] // width
         step = max(_BLOCK // width, 1)
         has_label = np.zeros(count, bool)
         for first in range(0, count, step):
@@ -138,22 +144,23 @@ class TokenDataset(RowSource):
 
     def _document_starts(self, start: int, end: int) -> list[int]:
         """`start`, each place after it where a document starts, and `end`."""
-        eos_id, bos_id, places = self.manifest["eos_id"], self.manifest["bos_id"], {start, end}
+        eos_id, bos_id = self.manifest["eos_id"], self.manifest["bos_id"]
         if eos_id is None and bos_id is None and not self._layout.masks:
             raise ValueError(
                 'these shards have no BOS or EOS between documents: use rows="pairs", or write them with one'
             )
+        places = {start, end}
         for first in range(start, end, _BLOCK):
             values = self._read(first, min(first + _BLOCK, end), self._layout.masks)
             if self._layout.masks:
                 found = np.flatnonzero(values & STARTS)
             elif eos_id == bos_id:  # a document starts between the two
-                found = np.flatnonzero(
-                    (values == eos_id)
-                    & (np.append(self._read(first - 1, first) if first else -1, values[:-1]) == eos_id)
-                )
+                previous = np.append(self._read(first - 1, first) if first else -1, values[:-1])
+                found = np.flatnonzero((values == eos_id) & (previous == eos_id))
+            elif eos_id is None:
+                found = np.flatnonzero(values == bos_id)
             else:
-                found = np.flatnonzero(values == bos_id) if eos_id is None else np.flatnonzero(values == eos_id) + 1
+                found = np.flatnonzero(values == eos_id) + 1
             places.update((found + first).tolist())
         return sorted(places)
 
@@ -175,4 +182,5 @@ class TokenDataset(RowSource):
     def take(self, indices: Iterable[SupportsIndex]) -> Any:
         """One batch, with a row for each of these `indices`."""
         empty = np.empty((0, self.sequence_length), np.int64)
-        return stacked(rows) if (rows := [self[index] for index in indices]) else (empty, empty)
+        rows = [self[index] for index in indices]
+        return stacked(rows) if rows else (empty, empty)

@@ -27,7 +27,10 @@ def source_of(row: int, shares: Sequence[Fraction]) -> tuple[int, int]:
         middle = (first + end) // 2
         share = Fraction(sum(shares[first:middle]), sum(shares[first:end]))
         before, after = (math.floor(count * share + Fraction(1, 2)) for count in (row, row + 1))
-        first, end, row = (first, middle, before) if after > before else (middle, end, row - before)
+        if after > before:  # this row goes to the first group
+            end, row = middle, before
+        else:
+            first, row = middle, row - before
     return first, row
 
 # %% ../../nbs/10_data/10_mixture.ipynb #b3190bb1
@@ -37,7 +40,8 @@ def rows_to_cover(sizes: Sequence[int], shares: Sequence[Fraction]) -> int:
         return sizes[0]
     middle = len(sizes) // 2
     share = Fraction(sum(shares[:middle]), sum(shares))
-    first, second = rows_to_cover(sizes[:middle], shares[:middle]), rows_to_cover(sizes[middle:], shares[middle:])
+    first = rows_to_cover(sizes[:middle], shares[:middle])
+    second = rows_to_cover(sizes[middle:], shares[middle:])
     half = Fraction(1, 2)  # which `source_of` rounds up, in favour of the first group
     return max(math.ceil((first - half) / share), math.floor((second - half) / (1 - share)) + 1)
 
@@ -48,8 +52,10 @@ class Mixture(RowSource):
     _epoch = 0
 
     def __init__(self, datasets: Sequence[RowSource], weights: Iterable[float], size: int | None = None) -> None:
-        self.datasets, self._shares = list(datasets), shares_of(weights, len(datasets))
-        if 0 in (sizes := list(map(len, datasets))):
+        self.datasets = list(datasets)
+        self._shares = shares_of(weights, len(datasets))
+        sizes = list(map(len, datasets))
+        if 0 in sizes:
             raise ValueError(f"dataset {sizes.index(0)} has no rows: leave it out, or use a shorter sequence_length")
         self._size = rows_to_cover(sizes, self._shares) if size is None else whole_number(size, "size", minimum=1)
         if self._size > sys.maxsize:

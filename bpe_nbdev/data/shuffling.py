@@ -23,7 +23,8 @@ def shuffled(places: NDArray[np.int64], size: int, seed: int, epoch: int) -> NDA
     keys = np.frombuffer(hashlib.sha512(f"{seed} {epoch}".encode()).digest(), "<u8")
     bits = np.uint64(max(2, ((size - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << bits) - np.uint64(1)
-    values, pending = places.astype(np.uint64), np.ones(len(places), bool)
+    values = places.astype(np.uint64)
+    pending = np.ones(len(places), bool)
     while pending.any():
         left, right = values[pending] >> bits, values[pending] & mask
         for key in keys:

@@ -29,6 +29,7 @@ from ..engine import runner
 from ..lexical.characters import CharTokenizer
 from ..support.errors import import_extra, one_of, whole_number
 from ..support.files import StrPath
+from ..support.migrations import LATER_ATTRIBUTES
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/13_wiki.ipynb #b9e27b2d
@@ -107,8 +108,6 @@ class WikiDataset:
     `encoding` and `errors` are those of `Corpus`.
     """
 
-    _drop_missing = False  # for a pickle from before there was this option
-
     def __init__(
         self,
         data_dir: StrPath,
@@ -126,13 +125,20 @@ class WikiDataset:
         drop_missing: bool = False,
     ) -> None:
         self._drop_missing = drop_missing
-        self.data_dir, self.glob_pattern = os.path.expanduser(data_dir), glob_pattern
+        self.data_dir = os.path.expanduser(data_dir)
+        self.glob_pattern = glob_pattern
         self.sequence_length = whole_number(sequence_length, "sequence_length", minimum=1)
         self.batch_size = whole_number(batch_size, "batch_size", minimum=1)
         self.validation_batches = whole_number(validation_batches, "validation_batches")
         self.tokenizer_type = one_of(tokenizer_type, "tokenizer_type", _LOADERS)
         self._vocab_size = None if vocab_size is None else whole_number(vocab_size, "vocab_size", minimum=1)
-        self._tokenizer, self._shard_dir, self._encoding, self._errors = tokenizer, shard_dir, encoding, errors
+        self._tokenizer = tokenizer
+        self._shard_dir = shard_dir
+        self._encoding = encoding
+        self._errors = errors
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(LATER_ATTRIBUTES["WikiDataset"] | state)
 
     def doc_ds(self) -> Iterable[str]:
         """The documents, which can be gone through again."""
@@ -157,13 +163,20 @@ class WikiDataset:
         for run in runner.results_of(runner.run(encoder, Files(self._corpus).parts(PART_BYTES), None)):
             *finished, begun = np.diff(run.ends, prepend=-begun, append=len(run.ids)).tolist()
             lengths.update(finished)
-        documents, characters = lengths.total(), sum(map(len, self.doc_ds()))
+        documents = lengths.total()
+        characters = sum(map(len, self.doc_ds()))
         tokens = sum(length * count for length, count in lengths.items())
         marks = 2 if expects_bos(self._bundle.tokenizer) else 1
         return Statistics(
-            documents, characters, tokens, characters / (documents or 1), tokens / (documents or 1),
-            max(lengths, default=0), _median(lengths), (tokens + documents * marks) // window if window else documents,
-        )  # fmt: skip
+            documents=documents,
+            characters=characters,
+            tokens=tokens,
+            mean_characters=characters / (documents or 1),
+            mean_tokens=tokens / (documents or 1),
+            longest=max(lengths, default=0),
+            median=_median(lengths),
+            samples=(tokens + documents * marks) // window if window else documents,
+        )
 
     @cached_property
     def _corpus(self) -> Corpus:

@@ -33,6 +33,7 @@ class Format(NamedTuple):
     recognises: Callable[[bytes], bool] | None = None
     read: Callable[[Path], Model] | None = None
     write: Callable[..., Mapping[Path, bytes]] | None = None
+    read_unsplit: Callable[[Path], Model] | None = None  # in place of `read`, if the caller names the split
 
 
 FORMATS = {
@@ -43,7 +44,7 @@ FORMATS = {
     "llama2c": Format(llama2c.recognises, llama2c.read, llama2c.write),
     "tekken": Format(tekken.recognises, tekken.read),
     "hf": Format(hf.recognises, hf.read, hf.write),
-    "tiktoken": Format(tiktoken.recognises, tiktoken.read, tiktoken.write),
+    "tiktoken": Format(tiktoken.recognises, tiktoken.read, tiktoken.write, tiktoken.read_unsplit),
     "gguf": Format(gguf.recognises, gguf.read, gguf.write),
     "minbpe": Format(minbpe.recognises, minbpe.read),
 }
@@ -91,8 +92,8 @@ def _file_in(folder: Path) -> Path:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """A large file has a short-lived list for each merge, which Python's garbage collector would search in vain."""
-    if was_on := gc.isenabled():
-        gc.disable()
+    was_on = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
@@ -101,12 +102,12 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _read_file(file: Path) -> Model:
+def _read_file(file: Path, has_split: bool = False) -> Model:
     with file.open("rb") as stream:
         start = stream.read(4096)
     for row in FORMATS.values():
         if row.recognises and row.read and row.recognises(start):
-            return row.read(file)
+            return row.read_unsplit(file) if has_split and row.read_unsplit else row.read(file)
     for sign, kind in _LOOKALIKES.items():
         if re.match(sign, start):
             raise ValueError(f"this is {kind}")
@@ -122,11 +123,11 @@ def read_model(path: StrPath, split: tuple[Step, ...] | None = None) -> Model:
         hint = 'No such file or folder. For a model on the Hub, use from_pretrained("owner/name")'
         raise FileNotFoundError(errno.ENOENT, hint, os.fspath(path))
     try:
-        model = _read_file(file)
+        model = _read_file(file, has_split=split is not None)
     except ValueError as error:
-        if not isinstance(error, SplitNeeded) or (split is None and error.known is None):
+        if split is None or not isinstance(error, SplitNeeded):
             raise ValueError(f"{file}: {error}") from None
-        model = error.known if split is None and error.known else error.model
+        model = error.model
     return model if split is None else replace(model, split=split)
 
 

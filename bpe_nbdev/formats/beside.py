@@ -6,8 +6,8 @@
 __all__ = ['is_configured', 'lists_added_tokens', 'with_config']
 
 # %% ../../nbs/04_formats/25_beside.ipynb #2cf30982
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from ..core.features import with_adds_bos
 from ..core.lookup import index_of
 from ..core.model import MAX_IDS, AddedToken, Model
 from bpe_nbdev.formats.hf_config import (
-    MISSHAPEN,
     as_metadata,
     as_named,
     carried_config,
     common_facts,
+    if_misshapen,
     named_tokens,
     read_config,
     role_ids,
@@ -38,12 +38,8 @@ def is_configured(path: Path) -> bool:
     return path.with_name("tokenizer_config.json").exists() and not has_owner
 
 
-@contextmanager
-def _reading_config() -> Iterator[None]:
-    try:
-        yield
-    except MISSHAPEN as error:
-        raise ValueError(f"the configuration beside it is malformed ({error!r:.200}): copy it again") from None
+def _reading_config() -> AbstractContextManager[None]:
+    return if_misshapen("the configuration beside it is malformed", "copy it again")
 
 
 def lists_added_tokens(path: Path) -> bool:
@@ -56,7 +52,8 @@ def _configured_entries(model: Model, config: Mapping[str, Any], folder: Path) -
     """What the configuration says of each added token, by id. One that it only names gets the next id, if it is new."""
     entries = {int(key): entry for key, entry in config["added_tokens_decoder"].items()}
     listed = {entry["content"]: token_id for token_id, entry in entries.items()}
-    ids, named = dict(listed), list(named_tokens(config))
+    ids = dict(listed)
+    named = list(named_tokens(config))
     if model.byte_fallback is None:  # the converter for rank files takes this file's own list first
         own = json_object(folder / "tokenizer_config.json", optional=True)
         first = "extra_special_tokens" if own.get("extra_special_tokens") else "additional_special_tokens"
@@ -64,14 +61,16 @@ def _configured_entries(model: Model, config: Mapping[str, Any], folder: Path) -
     for setting, entry in named:
         text = entry["content"]
         if text not in ids:
-            known, next_id = index_of(model).id_of(text), max([model.vocab_size - 1, *entries]) + 1
+            known = index_of(model).id_of(text)
+            next_id = max([model.vocab_size - 1, *entries]) + 1
             ids[text] = next_id if known is None or known in entries else known
         entries[ids[text]] = as_named(entries[ids[text]], setting) if text in listed else entry | {"special": True}
     return entries
 
 
 def _with_flags(model: Model, old: AddedToken, entry: Mapping[str, Any]) -> AddedToken:
-    special, strips = bool(entry.get("special", old.special)), entry.get("lstrip") or entry.get("rstrip")
+    special = bool(entry.get("special", old.special))
+    strips = entry.get("lstrip") or entry.get("rstrip")
     if model.prefix_space:
         normalized = False  # transformers gives the text after it a prefix space
     elif old.normalized and not strips:
@@ -85,7 +84,8 @@ def _with_flags(model: Model, old: AddedToken, entry: Mapping[str, Any]) -> Adde
 
 
 def _configured_tokens(model: Model, config: Mapping[str, Any], folder: Path) -> dict[str, AddedToken]:
-    old, tokens = {token.id: token for token in model.added}, {}
+    old = {token.id: token for token in model.added}
+    tokens = {}
     for token_id, entry in _configured_entries(model, config, folder).items():
         (text,) = checked_spellings([entry["content"]])
         has_bytes = 0 <= token_id < model.vocab_size and model.token(token_id)

@@ -74,7 +74,8 @@ def _would_pass(write: Writer, model: Model, accept: Collection[str]) -> bool:
 
 def write_accepting(write: Writer, model: Model, format: str, accept: Collection[str]) -> Mapping[Path, bytes]:
     """Call a format's writer, letting the differences in `accept` pass."""
-    accept, acceptable = [accept] if isinstance(accept, str) else list(accept), ACCEPTABLE.get(format, [])
+    accept = [accept] if isinstance(accept, str) else list(accept)
+    acceptable = ACCEPTABLE.get(format, [])
     for name in accept:
         if one_of(name, "a difference to accept", ACCEPTABLE["gguf"]) not in acceptable:
             raise ValueError(f'{name!r} cannot be accepted in the format "{format}": leave it out')
@@ -85,7 +86,7 @@ def write_accepting(write: Writer, model: Model, format: str, accept: Collection
     except ValueError as error:
         others = [name for name in acceptable if name not in accept and _may_matter(name, model)]
         for further in chain.from_iterable(combinations(others, count + 1) for count in range(len(others))):
-            if _would_pass(write, model, names := [*accept, *further]):
-                flags = " ".join(f"--accept {name}" for name in names)
-                raise ValueError(f"{error}; or let some ids differ, with accept={names} ({flags})") from None
+            names = [*accept, *further]
+            if _would_pass(write, model, names):
+                raise ValueError(f"{error}; or let some ids differ, with accept={names}") from None
         raise

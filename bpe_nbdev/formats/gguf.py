@@ -33,7 +33,7 @@ from bpe_nbdev.formats.gguf_rules import (
     pre_name,
     split_named,
 )
-from .hf_config import as_metadata, named_templates, using_metadata
+from .hf_config import as_metadata, if_misshapen, named_templates, using_metadata
 from .patterns import SplitNeeded
 from bpe_nbdev.formats.scores import (
     CONTROL,
@@ -80,7 +80,8 @@ def pack_keys(keys: Mapping[str, Value]) -> bytes:
 # %% ../../nbs/04_formats/15_gguf.ipynb #6ea3ba69
 class _Reader:
     def __init__(self, file: BinaryIO) -> None:
-        self.file, self.left = file, os.fstat(file.fileno()).st_size
+        self.file = file
+        self.left = os.fstat(file.fileno()).st_size
 
     def take(self, size: int) -> bytes:
         if size > self.left:  # checked first, so that a false size allocates nothing
@@ -118,11 +119,13 @@ def read_keys(path: Path) -> dict[str, Value]:
 
 # %% ../../nbs/04_formats/15_gguf.ipynb #2ee801c0
 def _carried_keys(metadata: Mapping[str, Any]) -> dict[str, Value]:
-    keys, templates = {}, named_templates(metadata)
+    keys = {}
+    templates = named_templates(metadata)
     if "max_length" in metadata:
         keys["llama.context_length"] = Value(U32, min(metadata["max_length"], 2**32 - 1))
     for name, template in templates.items():
-        keys["tokenizer.chat_template" + f".{name}" * (name != "default")] = Value(STRING, template)
+        suffix = "" if name == "default" else f".{name}"
+        keys[f"tokenizer.chat_template{suffix}"] = Value(STRING, template)
     if others := [name for name in templates if name != "default"]:
         keys["tokenizer.chat_templates"] = Value(STRING, others)
     return keys
@@ -134,7 +137,8 @@ _END_KEYS = ("eot_token_id", "eom_token_id")
 
 def _byte_level_keys(model: Model, approximate: bool) -> dict[str, Value]:
     check_features(model, FEATURES, "llama.cpp", 'export as "hf"')
-    names, tokens = spellings(model, "GGUF"), model.tokens()
+    names = spellings(model, "GGUF")
+    tokens = model.tokens()
     types = [NORMAL if token else UNUSED for token in tokens]
     for token in model.added:
         types[token.id] = CONTROL if token.special else USER_DEFINED
@@ -233,7 +237,8 @@ def _byte_level_model(keys: Mapping[str, Any], types: list[int], **roles: Any) -
     vocab = {name: i for i, name in enumerate(keys["tokens"]) if name and types[i] != UNUSED}
     is_added = (UNKNOWN, CONTROL, USER_DEFINED)
     added = {name: AddedToken(i, types[i] != USER_DEFINED) for name, i in vocab.items() if types[i] in is_added}
-    pre, merges = keys.get("pre"), dict.fromkeys(keys["merges"])  # of a repeated merge, llama.cpp keeps the first
+    pre = keys.get("pre")
+    merges = dict.fromkeys(keys["merges"])  # of a repeated merge, llama.cpp keeps the first
     split = split_named(pre) if pre in PRE_NAMES else ()
     model = from_spellings(vocab, merges, added, split=split, whole_pieces=pre in WHOLE_PIECE_NAMES, **roles)
     check_whole_pieces(model, keys["tokens"])
@@ -241,40 +246,43 @@ def _byte_level_model(keys: Mapping[str, Any], types: list[int], **roles: Any) -
     return replace(model, token_offsets=np.concatenate([model.token_offsets, gaps]))
 
 
+def _gemma_model(keys: Mapping[str, Any], pieces: list[ScoredPiece], **roles: Any) -> Model:
+    """Gemma 4 has ranked merges, no prefix, and a cut around each run of line breaks."""
+    ids = {name: i for i, name in enumerate(keys["tokens"])}
+    model = character_model(pieces, merge_triples(dict.fromkeys(keys["merges"]), ids), space_marks=True, **roles)
+    cut_matters = any(b"\n" in token and token.strip(b"\n") for token in model.tokens())
+    return replace(model, split=(Split(r"\n+"),)) if cut_matters else model
+
+
+def _as_phi_3(model: Model) -> Model:
+    """llama.cpp has most of Phi-3's added tokens swallow the whitespace after them."""
+    exceptions = ("<unk>", "<s>", "<|endoftext|>")
+    added = [token._replace(rstrip=model.spelling(token) not in exceptions) for token in model.added]
+    return replace(model, added=tuple(added))
+
+
 def _character_model(keys: Mapping[str, Any], types: list[int], **roles: Any) -> Model:
     pieces = list(map(ScoredPiece, keys["tokens"], keys.get("scores") or [0.0] * len(types), types))
-    if keys["model"] == "gemma4":  # ranked merges, no prefix, and a cut around each run of line breaks
-        ids = {name: i for i, name in enumerate(keys["tokens"])}
-        model = character_model(pieces, merge_triples(dict.fromkeys(keys["merges"]), ids), space_marks=True, **roles)
-        return (
-            replace(model, split=(Split(r"\n+"),))
-            if any(b"\n" in t and t.strip(b"\n") for t in model.tokens())
-            else model
-        )
-    prefix: dict[str, Any] = (
-        {"prefix_space": True, "prefix_rule": "always"} if keys.get("add_space_prefix", True) else {}
-    )
+    if keys["model"] == "gemma4":
+        return _gemma_model(keys, pieces, **roles)
+    prefix: dict[str, Any] = {}
+    if keys.get("add_space_prefix", True):
+        prefix = {"prefix_space": True, "prefix_rule": "always"}
     model = character_model(pieces, merges_by_score(pieces), space_marks=True, **prefix, **roles)
-    if not re.search("phi-?3", keys.get("general.name", "").lower()):
-        return model
-    plain = (
-        "<unk>",
-        "<s>",
-        "<|endoftext|>",
-    )  # llama.cpp has Phi-3's other added tokens swallow the whitespace after them
-    return replace(
-        model, added=tuple(token._replace(rstrip=model.spelling(token) not in plain) for token in model.added)
-    )
+    is_phi_3 = re.search("phi-?3", keys.get("general.name", "").lower())
+    return _as_phi_3(model) if is_phi_3 else model
 
 
 def _from_keys(keys: Mapping[str, Any]) -> Model:
-    if (kind := keys["model"]) not in ("gpt2", "llama", "gemma4"):
+    kind = keys["model"]
+    if kind not in ("gpt2", "llama", "gemma4"):
         known = {"bert": "WordPiece", "t5": "Unigram"}.get(kind, repr(kind))
         raise ValueError(f"its tokenizer is {known}, and only BPE can be read: use llama.cpp itself")
     names = keys["tokens"]
     if any(count > 1 for name, count in Counter(names).items() if name):  # an empty one is an unused id
         raise ValueError("the GGUF file lists a token twice, which llama.cpp refuses too: convert the model again")
-    listed, forced = zip(names, keys.get("token_type") or [NORMAL] * len(names), strict=True), forced_types(names)
+    listed = zip(names, keys.get("token_type") or [NORMAL] * len(names), strict=True)
+    forced = forced_types(names)
     types = [forced.get(name, kind) if name else UNUSED for name, kind in listed]
     ids = ({"bos_token_id": 1, "eos_token_id": 2} if kind == "llama" else {}) | dict(keys)
     roles = {
@@ -292,9 +300,5 @@ def _from_keys(keys: Mapping[str, Any]) -> Model:
 def read(path: Path) -> Model:
     """Read the vocabulary of a GGUF model."""
     keys = {name.removeprefix("tokenizer.ggml."): value.data for name, value in read_keys(path).items()}
-    try:
+    with if_misshapen("it holds no whole vocabulary", "of a model in parts, give the first"):
         return _from_keys(keys)
-    except (LookupError, TypeError, AttributeError) as error:
-        raise ValueError(
-            f"it holds no whole vocabulary ({error!r:.200}): of a model in parts, give the first"
-        ) from None

@@ -8,7 +8,7 @@ __all__ = ['PRE_NAMES', 'WHOLE_PIECE_NAMES', 'BOS_NAMES', 'EXACT_NAMES', 'ROLE_K
 
 # %% ../../nbs/04_formats/16_gguf_rules.ipynb #7b98c029
 from collections.abc import Collection, Mapping
-from functools import cache, reduce
+from functools import cache
 from typing import cast
 
 from ..core.model import Model, Split, Step, split_identity
@@ -43,7 +43,9 @@ _RUNS_OF_PUNCTUATION = Split(PUNCTUATION, "contiguous")
 
 
 def _changed(pattern: str, *changes: tuple[str, str]) -> str:
-    return reduce(lambda text, change: text.replace(*change), changes, pattern)
+    for old, new in changes:
+        pattern = pattern.replace(old, new)
+    return pattern
 
 
 _STEPS: dict[str, list[str | Split]] = {
@@ -183,9 +185,9 @@ def pre_name(model: Model, ordinary: Mapping[int, bytes], approximate: bool = Fa
     for name in _names_of(split) if approximate else ():
         if name in WHOLE_PIECE_NAMES or not whole_pieces:
             return name
+    rule = " with the whole-piece rule" if whole_pieces else ""
     raise ValueError(
-        f"llama.cpp has no exact match for the split {describe_split(split):.80}"
-        f"{' with the whole-piece rule' * whole_pieces}: "
+        f"llama.cpp has no exact match for the split {describe_split(split):.80}{rule}: "
         'train with the split gpt2, llama3, qwen2, qwen35, deepseek or smollm, or export as "hf"'
     )
 

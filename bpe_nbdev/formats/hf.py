@@ -18,10 +18,10 @@ from typing import Any
 from ..core.features import CHARACTER_FEATURES, ROLE_FEATURES, check_features, with_adds_bos
 from ..core.model import NO_ID, AddedToken, Model, Split
 from ..core.steps import STEP_LISTS
-from . import hf_config, hf_steps
+from . import hf_config, hf_steps, sentencepiece
 from .hf_steps import Layout, character_layout, flattened, read_characters, unsupported
 from .patterns import SplitNeeded
-from .spelling import check_whole_pieces, from_spellings, spellings
+from .spelling import check_whole_pieces, from_spellings, ids_in_merges, spellings
 from ..support.display import quoted
 from ..support.errors import import_extra
 from ..support.files import write_files
@@ -30,7 +30,8 @@ from ..support.json_files import first_text, json_object, text_lines
 # %% ../../nbs/04_formats/14_hf.ipynb #1cd2ef6e
 def _check_bpe(bpe: Mapping[str, Any]) -> None:
     untyped = "Unigram" if isinstance(bpe["vocab"], list) else "WordPiece or WordLevel"
-    if (kind := bpe.get("type", "BPE" if "merges" in bpe else untyped)) != "BPE":
+    kind = bpe.get("type", "BPE" if "merges" in bpe else untyped)
+    if kind != "BPE":
         raise ValueError(f"this is a {kind} tokenizer, and only BPE can be read: use the tokenizers package")
     for setting in "dropout", "continuing_subword_prefix", "end_of_word_suffix":
         if bpe.get(setting):
@@ -46,7 +47,8 @@ def _added_tokens(file: Mapping[str, Any], config: Mapping[str, Any]) -> dict[st
     for setting, entry in hf_config.named_tokens(config):
         text = entry["content"]
         entries[text] = hf_config.as_named(entries[text], setting) if text in listed else entry | {"special": True}
-    added, free_id = {}, len(vocab)
+    added = {}
+    free_id = len(vocab)
     for text, entry in entries.items():
         token_id = vocab.get(text, free_id)
         if not text or entry.get("id", token_id) != token_id:
@@ -56,7 +58,8 @@ def _added_tokens(file: Mapping[str, Any], config: Mapping[str, Any]) -> dict[st
             )
         flags = {"normalized": not entry.get("special")} | entry
         added[text] = AddedToken(token_id, *(bool(flags.get(flag)) for flag in AddedToken._fields[1:-1]))
-        free_id += text not in vocab
+        if text not in vocab:
+            free_id += 1
     return added
 
 
@@ -87,7 +90,8 @@ def _as_we_add_a_bos(bos: str, ids: Mapping[str, int]) -> dict[str, Any]:
 def _byte_level_model(
     file: Mapping[str, Any], config: Mapping[str, Any], added: Mapping[str, AddedToken], **roles: Any
 ) -> Model:
-    bpe, (steps, prefix_space) = file["model"], hf_steps.read_pre_tokenizer(file.get("pre_tokenizer"))
+    bpe = file["model"]
+    steps, prefix_space = hf_steps.read_pre_tokenizer(file.get("pre_tokenizer"))
     if file["pre_tokenizer"]["type"] == "ByteLevel" and config.get("add_prefix_space") not in (None, prefix_space):
         raise ValueError("tokenizer_config.json says otherwise on add_prefix_space: make the two files agree")
     switches = {
@@ -144,7 +148,8 @@ def _partner(path: Path, old: tuple[str, ...], new: tuple[str, ...]) -> Path:
 
 def _check_no_merge_is_lost(model: Model) -> None:
     """`merges.txt` has no end mark, so half of it reads as well as the whole. Only the vocabulary shows the loss."""
-    tokens, made = model.tokens(), {*model.merges[:, 2].tolist(), *(token.id for token in model.added)}
+    tokens = model.tokens()
+    made = {*model.merges[:, 2].tolist(), *(token.id for token in model.added)}
     known = set(tokens)
     lost = [
         token
@@ -197,24 +202,23 @@ def recognises(start: bytes) -> bool:
 
 def read(path: Path) -> Model:
     """Read `tokenizer.json`, or either one of `vocab.json` and `merges.txt`, with the files that belong to it."""
-    vocab_names, merges_names = ("vocab.json", "encoder.json"), ("merges.txt", "vocab.bpe")
+    vocab_names = ("vocab.json", "encoder.json")
+    merges_names = ("merges.txt", "vocab.bpe")
     with path.open("rb") as stream:
         is_merges = first_text(stream.read(4096)).startswith("#version")
     file = json_object(_partner(path, merges_names, vocab_names) if is_merges else path)
-    try:
+    with hf_config.if_misshapen("it is not laid out as Hugging Face's files are", "copy it again"):
         if isinstance(file.get("model"), dict):
             return _from_json(file, path.parent if path.name == "tokenizer.json" else None)
         if not file or not all(type(value) is int for value in file.values()):
             raise ValueError("this JSON is neither a tokenizer nor a vocabulary: give tokenizer.json, or its folder")
         return _from_pair(file, path if is_merges else _partner(path, vocab_names, merges_names))
-    except hf_config.MISSHAPEN as error:
-        raise ValueError(f"it is not laid out as Hugging Face's files are ({error!r:.200}): copy it again") from None
 
 # %% ../../nbs/04_formats/14_hf.ipynb #9f89d26c
 def _vocab(model: Model, names: list[str]) -> dict[str, int]:
     size = len(names)
     if model.byte_fallback is None and (model.whole_pieces or hf_steps.write_decoder(model)["type"] != "ByteLevel"):
-        unmerged = {token.id for token in model.added} - {*model.merges.ravel().tolist(), *model.byte_ids.tolist()}
+        unmerged = {token.id for token in model.added} - ids_in_merges(model)
         while size - 1 in unmerged:
             size -= 1
     vocab = {name: token_id for token_id, name in enumerate(names[:size])}
@@ -288,7 +292,8 @@ def _check_folder(model: Model, folder: Path) -> None:
 def _older_files(model: Model, folder: Path) -> dict[Path, str]:
     lists = folder / "special_tokens_map.json", folder / "added_tokens.json"
     texts = {file: "{}" for file in lists if file.exists()}
-    templates, files = hf_config.named_templates(json.loads(model.metadata)), hf_config.template_files(folder)
+    templates = hf_config.named_templates(json.loads(model.metadata))
+    files = hf_config.template_files(folder)
     if templates and files and templates.keys() != files.keys():
         raise ValueError(
             f"{next(iter(files.values()))} would overrule this tokenizer's chat templates: "
@@ -307,7 +312,8 @@ def write(model: Model, folder: Path) -> dict[Path, bytes]:
         folder / "tokenizer.json": json.dumps(file, ensure_ascii=False),
         folder / "tokenizer_config.json": json.dumps(config, indent=2),
     }
-    return {path: text.encode() for path, text in (texts | _older_files(model, folder)).items()}
+    files = {path: text.encode() for path, text in (texts | _older_files(model, folder)).items()}
+    return files | sentencepiece.replacement(model, folder / "tokenizer.model")
 
 
 def live(model: Model, add_bos: bool | None = None) -> Any:

@@ -34,7 +34,7 @@ from bpe_nbdev.formats.scores import (
     merged_bytes,
     piece_names,
 )
-from .spelling import by_id, can_overlap, distinct, merge_triples
+from .spelling import by_id, can_overlap, distinct, ids_in_merges, merge_triples
 
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #74edfdc6
 def unsupported(what: str) -> ValueError:
@@ -58,6 +58,7 @@ _LATER_PUNCTUATION = (
 )
 PUNCTUATION = rf"[[\p{{P}}&&[^{_LATER_PUNCTUATION}]]\$\+<=>\^`\|\~" "\u166d\U000111c9]"
 _BEHAVIORS = dict(zip(["Isolated", "Contiguous", "MergedWithPrevious", "MergedWithNext"], BEHAVIORS, strict=True))
+_INVERTED = {"MergedWithNext": "MergedWithPrevious", "MergedWithPrevious": "MergedWithNext"}
 
 
 def read_normalizer(normalizer: dict[str, Any] | None) -> dict[str, bool]:
@@ -74,22 +75,23 @@ def read_step(step: dict[str, Any]) -> Split:
         return Split(r"\p{N}" if step["individual_digits"] else r"\p{N}+")
     if step["type"] not in ("Split", "Punctuation"):
         raise unsupported(f"the pre-tokenizer {step['type']!r}")
-    pattern, behavior = step.get("pattern", {"Regex": PUNCTUATION}), step.get("behavior", "Isolated")
+    pattern = step.get("pattern", {"Regex": PUNCTUATION})
+    behavior = step.get("behavior", "Isolated")
     source = pattern["Regex"] if "Regex" in pattern else regex.escape(pattern["String"])
     if behavior == "Removed" and step.get("invert") and matches_all_text(from_oniguruma([Split(source)])):
         return Split(source)
     if behavior not in _BEHAVIORS:
         raise unsupported(f"a {step['type']} with the behavior {behavior!r}")
-    inverted = (
-        {"MergedWithNext": "MergedWithPrevious", "MergedWithPrevious": "MergedWithNext"} if step.get("invert") else {}
-    )
-    return Split(source, _BEHAVIORS[inverted.get(behavior, behavior)])
+    if step.get("invert"):
+        behavior = _INVERTED.get(behavior, behavior)
+    return Split(source, _BEHAVIORS[behavior])
 
 
 def read_pre_tokenizer(pre_tokenizer: dict[str, Any] | None) -> tuple[tuple[Step, ...], bool]:
     """The split of a byte-level tokenizer, and whether a space is put in front."""
     steps = list(flattened(pre_tokenizer))
-    if "ByteLevel" not in (kinds := [step["type"] for step in steps]):
+    kinds = [step["type"] for step in steps]
+    if "ByteLevel" not in kinds:
         raise unsupported("BPE over characters with neither a ByteLevel step nor byte_fallback")
     if sum(step.get("behavior") == "Removed" for step in steps) > 2:  # each is compiled, to see that it removes nothing
         raise unsupported("a third pre-tokenizer with the behavior 'Removed'")
@@ -122,7 +124,8 @@ def check_added(model: Model) -> None:
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #02bf26cb
 def write_step(step: Split) -> dict[str, Any]:
     """The pre-tokenizer for one of `foreign_steps`."""
-    pattern, behavior = step.source, list(_BEHAVIORS)[BEHAVIORS.index(step.behavior)]
+    pattern = step.source
+    behavior = list(_BEHAVIORS)[BEHAVIORS.index(step.behavior)]
     for digits, unmistakable in (r"\p{N}{1,2}", r"\p{N}\p{N}?"), (r"\p{N}+", r"\p{N}\p{N}*"):
         pattern = pattern.replace(rf"\p{{L}}+|{digits}|", rf"\p{{L}}+|{unmistakable}|")
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": False}
@@ -135,11 +138,12 @@ def _byte_level(add_prefix_space: bool, use_regex: bool) -> dict[str, Any]:
 def write_pre_tokenizer(model: Model) -> dict[str, Any]:
     """The pre-tokenizer that splits as the model does."""
     steps = foreign_steps(model.split)
-    before, after = [step for step in steps if not step.on_bytes], [step for step in steps if step.on_bytes]
+    before = [step for step in steps if not step.on_bytes]
+    after = [step for step in steps if step.on_bytes]
     if before + after != steps:
         raise ValueError("in Hugging Face's library the steps on bytes come last: put them last here too")
     ends_in_gpt2 = before[-1:] == [Split(PATTERNS["gpt2"][0])]
-    splits = [write_step(step) for step in before[: len(before) - ends_in_gpt2]]
+    splits = [write_step(step) for step in (before[:-1] if ends_in_gpt2 else before)]
     if model.prefix_space and (splits or model.prefix_rule != "missing"):
         raise ValueError('with this split, Hugging Face would put the prefix space before every piece: export as "c"')
     chain = [*splits, _byte_level(model.prefix_space, ends_in_gpt2), *map(write_step, after)]
@@ -209,7 +213,8 @@ def _first_tokens(model: Model, names: Sequence[str], isolated: Collection[int])
 
 def _isolating_steps(model: Model, names: Sequence[str], isolated: Collection[int]) -> list[dict[str, Any]]:
     pieces = sorted((names[token_id] for token_id in isolated), key=lambda name: (-len(name), name))
-    steps, heads = [_isolating("|".join(map(_escaped, pieces)))], _first_tokens(model, names, isolated)
+    steps = [_isolating("|".join(map(_escaped, pieces)))]
+    heads = _first_tokens(model, names, isolated)
     to_cut = list(heads)
     while to_cut:  # what is left after a cut may be another such name
         rests = defaultdict(list)
@@ -223,10 +228,13 @@ def _isolating_steps(model: Model, names: Sequence[str], isolated: Collection[in
 
 def _names_as_added(model: Model, names: Sequence[str]) -> dict[int, str | None]:
     """The spelling that the normalizer turns into each normalized token, or `None` if it can have none."""
-    taken, merged, found = set(names), {*model.merges.ravel().tolist(), *model.byte_ids.tolist()}, {}
+    taken = set(names)
+    merged = ids_in_merges(model)
+    found = {}
     for token in model.added:
         if token.normalized:
-            text, name = found_by(model, token), names[token.id]
+            text = found_by(model, token)
+            name = names[token.id]
             bare = name.removeprefix(SPACE_MARK) if model.prefix_space else name
             spaced = bare.replace(SPACE_MARK, " ")
             bare = spaced if json.dumps(spaced) in model.metadata else bare  # as a setting names it
@@ -271,13 +279,16 @@ def _decoder(model: Model) -> dict[str, Any]:
         {"type": "ByteFallback"},
         {"type": "Fuse"},
     ]
-    steps += [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * model.prefix_space
+    if model.prefix_space:
+        steps.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
     return {"type": "Sequence", "decoders": steps}
 
 
 def _steps(model: Model, spacing: list[dict[str, Any]], pre_tokenizer: dict[str, Any] | None) -> dict[str, Any]:
-    normalizers: list[dict[str, Any]] = _SQUEEZE * model.squeeze_spaces
-    normalizers += [{"type": "NFKC" if model.nfkc else "NFC"}] * (model.nfc or model.nfkc) + spacing
+    normalizers: list[dict[str, Any]] = [*_SQUEEZE] if model.squeeze_spaces else []
+    if model.nfc or model.nfkc:
+        normalizers.append({"type": "NFKC" if model.nfkc else "NFC"})
+    normalizers += spacing
     return {
         "normalizer": {"type": "Sequence", "normalizers": normalizers} if normalizers else None,
         "pre_tokenizer": pre_tokenizer,
@@ -312,27 +323,28 @@ def character_layout(model: Model) -> Layout:
         names[token_id] = as_added[token_id] or ""
     splits = {"type": "Sequence", "pretokenizers": _isolating_steps(model, names, isolated)} if isolated else None
     added = [token for token in model.added if token.id not in isolated]
-    steps = _steps(model, [_PREPEND] * model.prefix_space + [_REPLACE], splits)
+    steps = _steps(model, [_PREPEND, _REPLACE] if model.prefix_space else [_REPLACE], splits)
     return Layout(distinct(names, "Hugging Face"), steps, added, bool(isolated))
 
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #313c4bbe
 def _read_spacing(file: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     """The fields of `Model` that the steps set, and whether it is `Metaspace` that respells the spaces."""
-    normalizers, steps = list(flattened(file.get("normalizer"))), list(flattened(file.get("pre_tokenizer")))
+    normalizers = list(flattened(file.get("normalizer")))
+    steps = list(flattened(file.get("pre_tokenizer")))
     squeezes = normalizers[:2] == _SQUEEZE
     normalizers = normalizers[2:] if squeezes else normalizers
     forms = [step for step in normalizers if step not in (_PREPEND, _REPLACE)]
     fields: dict[str, Any] = read_normalizer({"type": "Sequence", "normalizers": forms}) | {"squeeze_spaces": squeezes}
     spacing = [step for step in normalizers if step not in forms]
     is_metaspace = [(step["type"], step.get("replacement")) for step in steps] == [("Metaspace", SPACE_MARK)]
-    if in_metaspace := is_metaspace and not spacing and not squeezes:
+    in_metaspace = is_metaspace and not spacing and not squeezes
+    if in_metaspace:
         rule = _SCHEMES[steps[0].get("prepend_scheme", "always")] if steps[0].get("add_prefix_space", True) else None
         fields["split"] = _AT_SPACES if steps[0].get("split", True) else ()
     elif spacing in ([_REPLACE], [_PREPEND, _REPLACE], [_REPLACE, _PREPEND]) and normalizers == forms + spacing:
         rule = "always" if _PREPEND in spacing else None
-        others = [
-            step for step in steps if step.get("pattern") != {"String": " "} or step["invert"]
-        ]  # no space is left
+        # No space is left by now, so a cut at spaces does nothing.
+        others = [step for step in steps if step.get("pattern") != {"String": " "} or step["invert"]]
         if others and not file["model"].get("ignore_merges"):
             raise unsupported(f"the pre-tokenizer {others[0]['type']!r} with byte_fallback")
     else:
@@ -352,7 +364,9 @@ def _isolated_pieces(file: Mapping[str, Any]) -> list[AddedToken]:
 
 def read_characters(file: Mapping[str, Any], added: Mapping[str, AddedToken], **roles: Any) -> Model:
     """The model in a `tokenizer.json` that has byte fallback."""
-    (fields, in_metaspace), vocab, isolated = _read_spacing(file), file["model"]["vocab"], _isolated_pieces(file)
+    fields, in_metaspace = _read_spacing(file)
+    vocab = file["model"]["vocab"]
+    isolated = _isolated_pieces(file)
     names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
     merges = merge_triples(file["model"]["merges"], vocab)
     pieces = [

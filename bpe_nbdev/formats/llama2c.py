@@ -43,15 +43,17 @@ def _checked(model: Model) -> Model:
 
 def read(path: Path) -> Model:
     """Read a `tokenizer.bin`."""
-    data, at, pieces = path.read_bytes(), 4, list[ScoredPiece]()
+    data = path.read_bytes()
+    pieces: list[ScoredPiece] = []
+    at = 4  # after the length of the longest token
     try:
         while at < len(data):
             score, length = _HEAD.unpack_from(data, at)
-            (text,) = struct.unpack_from(f"{length}s", data, at + _HEAD.size)
-            kind, at = [*_FIRST_TYPES[len(pieces) :], NORMAL][0], at + _HEAD.size + length
-            pieces.append(
-                ScoredPiece(text.decode().strip("\n" * (kind == CONTROL)).replace(" ", SPACE_MARK), score, kind)
-            )
+            (stored,) = struct.unpack_from(f"{length}s", data, at + _HEAD.size)
+            at += _HEAD.size + length
+            kind = _FIRST_TYPES[len(pieces)] if len(pieces) < len(_FIRST_TYPES) else NORMAL
+            text = stored.decode().strip("\n") if kind == CONTROL else stored.decode()
+            pieces.append(ScoredPiece(text.replace(" ", SPACE_MARK), score, kind))
     except (struct.error, UnicodeDecodeError):
         raise ValueError(f"the llama2.c tokenizer is damaged or cut short at byte {at:,}: copy it again") from None
     roles = {"bos_id": 1, "eos_id": 2}

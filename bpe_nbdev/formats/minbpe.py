@@ -32,7 +32,8 @@ def _keeps_all_text(pattern: str) -> bool:
 
 
 def _pair(line: str, number: int) -> tuple[str, int]:
-    if not (found := regex.fullmatch(r"\s*(\S+)\s+([0-9]{1,9})\s*", line)):
+    found = regex.fullmatch(r"\s*(\S+)\s+([0-9]{1,9})\s*", line)
+    if not found:
         raise ValueError(f"line {number:,} is neither a special token with its id nor a merge: save the model again")
     return found[1], int(found[2])
 

@@ -30,7 +30,8 @@ def merged_alone(model: Model, pieces: Sequence[bytes]) -> list[list[int]]:
 def model_from_ranks(tokens: Sequence[bytes], large_group: int = 4000) -> Model:
     """The model that encodes as tiktoken does with these tokens, all 256 bytes among them."""
     model = build_model(tokens, [])
-    byte_ids, by_length = model.byte_ids.tolist(), defaultdict(list)
+    byte_ids = model.byte_ids.tolist()
+    by_length = defaultdict(list)
     for token_id, token in enumerate(tokens):
         if len(token) > 1:
             by_length[len(token)].append(token_id)
@@ -54,7 +55,8 @@ def model_from_ranks(tokens: Sequence[bytes], large_group: int = 4000) -> Model:
 def check_ranks(model: Model, ranked: dict[int, bytes]) -> None:
     """Raise `ValueError` unless tiktoken's rule, with these tokens by id, encodes every text as the model does."""
     results = model.merges[:, 2].astype(np.int64)
-    if len(backward := np.flatnonzero(np.diff(results) < 0)):
+    backward = np.flatnonzero(np.diff(results) < 0)
+    if len(backward):
         first, second = results[backward[0] : backward[0] + 2]
         raise ValueError(
             f"tiktoken takes ids for ranks, but here {quoted(model.token(first))} (id {first}) "

@@ -88,9 +88,11 @@ def character_model(pieces: Sequence[ScoredPiece], merges: Any, normalized: bool
 
 # %% ../../nbs/04_formats/19_scores.ipynb #f5266ee9
 def _check_tie(tied: list[str], cuts: list[tuple[str, str]]) -> None:
-    if len(characters := set("".join(tied))) == 1:
+    characters = set("".join(tied))
+    if len(characters) == 1:
+        (character,) = characters
         rules = {(len(left), len(right)): (rank, len(left + right)) for rank, (left, right) in enumerate(cuts)}
-        scores, (character,) = dict.fromkeys(tied, 0.0), characters
+        scores = dict.fromkeys(tied, 0.0)
         lengths = range(min(3 * max(map(len, tied)), 100))
         if all(merge_with_heap([1] * n, rules) == [*map(len, merge_by_scores(character * n, scores))] for n in lengths):
             return
@@ -112,9 +114,8 @@ def merges_by_score(pieces: Sequence[ScoredPiece]) -> list[tuple[int, int, int]]
     ids |= {character: token_id for character, token_id in by_bytes.items() if character not in listed}
     _check_characters((piece.text for piece in pieces if piece.type == NORMAL), listed.keys() | ids.keys())
     merges = []
-    for _, group in groupby(
-        sorted(ids, key=lambda text: -pieces[ids[text]].score), lambda text: pieces[ids[text]].score
-    ):
+    scores = {text: pieces[token_id].score for text, token_id in ids.items()}
+    for _, group in groupby(sorted(scores, key=lambda text: -scores[text]), scores.get):
         cuts = [
             (text[:cut], text[cut:])
             for text in group
@@ -122,7 +123,8 @@ def merges_by_score(pieces: Sequence[ScoredPiece]) -> list[tuple[int, int, int]]
             if text[:cut] in ids and text[cut:] in ids
         ]
         cuts.sort(key=lambda cut: -len(cut[0]))
-        if len(tied := list(dict.fromkeys(map("".join, cuts)))) > 1:
+        tied = list(dict.fromkeys(map("".join, cuts)))
+        if len(tied) > 1:
             _check_tie(tied, cuts)
         merges += [(ids[left], ids[right], ids[left + right]) for left, right in cuts]
     if any(pieces[token_id].type == UNUSED for merge in merges for token_id in merge):
@@ -137,7 +139,8 @@ _LOWEST_SCORE = -1e9
 
 def piece_names(model: Model, program: str) -> list[str]:
     """The text of each id's piece, or `ValueError` if `program` could not tell them apart."""
-    first, tokens = cast(int, model.byte_fallback), model.tokens()
+    first = cast(int, model.byte_fallback)
+    tokens = model.tokens()
     names = [
         token.decode(errors="replace").replace(" ", SPACE_MARK) or f"<unused▁id▁{i}>" for i, token in enumerate(tokens)
     ]
@@ -169,7 +172,8 @@ def _scores(model: Model, normal: list[int]) -> dict[int, float]:
     places = [place for place, token_id in enumerate(made) if token_id in runs]
     if places and places[-1] - places[0] < len(runs):  # they stand together, and so had one score
         scores |= dict.fromkeys(runs, _LOWEST_SCORE if last else scores[made[places[0]]])
-        scores |= {int(model.byte_ids[ord(" ")]): _LOWEST_SCORE} if last else {}  # as Llama 2's file has it
+        if last:
+            scores[int(model.byte_ids[ord(" ")])] = _LOWEST_SCORE  # as Llama 2's file has it
     return scores
 
 
@@ -179,11 +183,13 @@ def scored_pieces(model: Model, program: str) -> list[ScoredPiece]:
         raise ValueError(
             f'{program} holds SentencePiece-style BPE, and this tokenizer is byte-level: export as "hf" or "c"'
         )
-    names, tokens = piece_names(model, program), model.tokens()
+    names = piece_names(model, program)
+    tokens = model.tokens()
     types = [NORMAL if token else UNUSED for token in tokens]
     types[model.byte_fallback : model.byte_fallback + 256] = [BYTE] * 256
     for token in model.added:
-        types[token.id] = USER_DEFINED if not token.special else UNKNOWN if names[token.id] == "<unk>" else CONTROL
+        special_type = UNKNOWN if names[token.id] == "<unk>" else CONTROL
+        types[token.id] = special_type if token.special else USER_DEFINED
     scores = _scores(model, [token_id for token_id, kind in enumerate(types) if kind == NORMAL])
     pieces = [ScoredPiece(name, scores.get(i, 0.0), types[i]) for i, name in enumerate(names)]
     texts = [*(tokens[token_id] for token_id in scores), *(b" " * length for length in range(1, 100))]

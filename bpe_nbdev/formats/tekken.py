@@ -17,7 +17,7 @@ from ..core.added import add_special_tokens
 from ..core.model import MAX_IDS, Model, Split
 from ..core.steps import named
 from .beside import with_config
-from .hf_config import MISSHAPEN
+from .hf_config import if_misshapen
 from .ranks import model_from_ranks
 from ..support.errors import whole_number
 from ..support.json_files import first_text, json_object
@@ -60,7 +60,5 @@ def _from_json(file: Mapping[str, Any]) -> Model:
 
 def read(path: Path) -> Model:
     """Read a `tekken.json`."""
-    try:
+    with if_misshapen("it is not laid out as a tekken.json is", "download it again"):
         return with_config(_from_json(json_object(path)), path)
-    except MISSHAPEN as error:
-        raise ValueError(f"it is not laid out as a tekken.json is ({error!r:.200}): download it again") from None

@@ -21,7 +21,8 @@ from ..support.json_files import check_header, digest, header, json_bytes, readi
 
 # %% ../../nbs/12_lexical/05_operators.ipynb #5deb89de
 def _vocabulary_of(texts: Iterable[str], config: OpConfig, mode: str | None) -> dict[str, int]:
-    lexer, counts = Lexer(config), Counter[str]()
+    lexer = Lexer(config)
+    counts: Counter[str] = Counter()
     named = [] if mode is None else [one_of(mode, "mode", MODES)]
     for text in map(tables.checked_text, tables.several(texts, "texts")):
         is_record = any(marker in text for marker in MARKERS)
@@ -42,7 +43,8 @@ def _read_settings(vocab_file: Path) -> tuple[OpConfig, bool]:
         return OpConfig(), False
     with reading_json(path) as content:
         check_header(content, _FORMAT)
-        symbols, names = content.get("symbols"), [field.name for field in fields(OpConfig)]
+        symbols = content.get("symbols")
+        names = [field.name for field in fields(OpConfig)]
         if not isinstance(symbols, dict) or set(symbols) != set(names):
             raise ValueError(f'"symbols" must be an object with exactly the keys {", ".join(names)}')
         if not isinstance(content.get("strict"), bool):
@@ -60,7 +62,8 @@ def _refuse_unknown(text: str, tokens: list[str], vocab: Mapping[str, int]) -> N
     for token in tokens:
         position = text.index(token, position)
         if token not in vocab:
-            line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+            line = text.count("\n", 0, position) + 1
+            column = position - text.rfind("\n", 0, position)
             shown = repr(token[:40]) + ("..." if len(token) > 40 else "")
             raise ValueError(
                 f"unknown symbol {shown} at position {position} (line {line}, column {column}): "
@@ -79,18 +82,24 @@ class OpTokenizer:
         self, vocab_file: StrPath | Mapping[str, int], *, config: OpConfig | None = None, strict: bool | None = None
     ) -> None:
         if isinstance(vocab_file, Mapping):
-            vocab, usual_config, usually_strict = tables.checked_table(vocab_file, REQUIRED), OpConfig(), False
+            vocab = tables.checked_table(vocab_file, REQUIRED)
+            usual_config, usually_strict = OpConfig(), False
         else:
-            vocab, (usual_config, usually_strict) = _read_vocabulary(Path(vocab_file)), _read_settings(Path(vocab_file))
+            vocab = _read_vocabulary(Path(vocab_file))
+            usual_config, usually_strict = _read_settings(Path(vocab_file))
         self._config = _config_or(config, usual_config)
         self._lexer = Lexer(self._config)
         self.strict = usually_strict if strict is None else strict
         self.vocab = vocab
         self.ids_to_tokens = {token_id: token for token, token_id in vocab.items()}
         self.vocab_size = max(self.ids_to_tokens) + 1
-        self.pad_id, self.unk_id = vocab["[PAD]"], vocab["[UNK]"]
-        self.sep_id, self.mask_id = vocab["[SEP]"], vocab["[MASK]"]
-        self.bos_id, self.eos_id, self.eod_id = vocab["[BOS]"], vocab["[EOS]"], vocab["[EOD]"]
+        self.pad_id = vocab["[PAD]"]
+        self.unk_id = vocab["[UNK]"]
+        self.sep_id = vocab["[SEP]"]
+        self.mask_id = vocab["[MASK]"]
+        self.bos_id = vocab["[BOS]"]
+        self.eos_id = vocab["[EOS]"]
+        self.eod_id = vocab["[EOD]"]
 
     def get_vocab(self) -> dict[str, int]:
         """A copy of the mapping from token to id."""

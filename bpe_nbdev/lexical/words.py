@@ -41,7 +41,8 @@ def _normalized(text: str | None) -> str:
 
 def tokenize_plainly(text: str | None) -> list[str]:
     """The rules, one character at a time: the slow twin of `tokenize`."""
-    tokens, current = [], _GAP
+    tokens = []
+    current = _GAP
     for character in _normalized(text):
         kind = _kind(character)
         extends = kind == _MARK or kind == current == _LETTER
@@ -78,7 +79,8 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     codes = defaultdict(list)
     for code in chain(range(0x40000), range(0xE0000, 0xE1000)):  # the rest is unassigned or for private use
         codes[_kind(chr(code))].append(code)
-    marks, rest_of_word = _any_number_of(codes[_MARK]), _any_number_of(codes[_LETTER] + codes[_MARK])
+    marks = _any_number_of(codes[_MARK])
+    rest_of_word = _any_number_of(codes[_LETTER] + codes[_MARK])
     words = [first + rest_of_word for first in _halves(codes[_LETTER])]
     singles = [first + marks for first in _halves(codes[_ALONE])]
     low = {kind: _halves(codes[kind])[0] for kind in (_MARK, _ALONE, _LETTER)}

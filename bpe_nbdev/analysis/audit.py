@@ -35,11 +35,8 @@ class Audit:
 
     def _listed(self, ids: Iterable[int]) -> list[TokenUse]:
         special = set(self.model.special_tokens.values())
-        return [
-            TokenUse(i, token, int(self.frequencies[i]))
-            for i in ids
-            if (token := self.model.token(i)) and i not in special
-        ]
+        uses = (TokenUse(i, self.model.token(i), int(self.frequencies[i])) for i in ids if i not in special)
+        return [use for use in uses if use.token]  # a gap in the ids has no bytes
 
     @property
     def unreachable(self) -> list[TokenUse]:

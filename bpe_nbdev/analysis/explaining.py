@@ -62,14 +62,16 @@ def _replay(piece: bytes, plain: PlainTokenizer) -> Piece:
     ids = plain.start_ids(piece)
     starts = accumulate((len(plain.tokens[token_id]) for token_id in ids), initial=0)
     nodes = [Node(token_id, start, plain.tokens[token_id]) for token_id, start in zip(ids, starts, strict=False)]
-    steps = [row := list(range(len(nodes)))]
+    steps = [list(range(len(nodes)))]
     while True:
+        row = steps[-1]
         pairs = pairwise(nodes[index].id for index in row)
-        if not (found := [(plain.rules[pair], at) for at, pair in enumerate(pairs) if pair in plain.rules]):
+        found = [(plain.rules[pair], at) for at, pair in enumerate(pairs) if pair in plain.rules]
+        if not found:
             return Piece(nodes, steps)
         (rank, result), at = min(found)
         nodes.append(Node(result, nodes[row[at]].start, plain.tokens[result], rank, (row[at], row[at + 1])))
-        steps.append(row := [*row[:at], len(nodes) - 1, *row[at + 2 :]])
+        steps.append([*row[:at], len(nodes) - 1, *row[at + 2 :]])
 
 # %% ../../nbs/09_analysis/06_explaining.ipynb #073162bf
 _COLUMN, _LEVEL, _BOX, _LETTER = 38, 38, 20, 8  # in pixels
@@ -100,7 +102,8 @@ def _svg_node(node: Node, x: float, y: int, fill: str, step: int) -> str:
 
 
 def _svg_tree(piece: Piece) -> str:
-    places, first_count = _places(piece), len(piece.steps[0])
+    places = _places(piece)
+    first_count = len(piece.steps[0])
     fills = {index: shade(position) for position, index in enumerate(piece.steps[-1])}
     edges, boxes = [], []
     for index, (node, (x, y)) in enumerate(zip(piece.nodes, places, strict=True)):
@@ -179,7 +182,8 @@ def explain(model: Model, data: bytes, allowed_special: Collection[str]) -> Expl
     """Replay the encoding of a short text."""
     if len(data) > _MAX_BYTES:
         raise ValueError(f"explain draws at most {_MAX_BYTES} bytes, not {len(data):,}: give a part, or use show")
-    plain, pieces = PlainTokenizer(model), []
+    plain = PlainTokenizer(model)
+    pieces = []
     for text, token_id in segments(data, model, allowed_ids(model, allowed_special)):
         if token_id is None:
             pieces += [_replay(piece, plain) for piece in pieces_of(text, model)]

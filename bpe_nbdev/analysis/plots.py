@@ -59,12 +59,13 @@ def plot_compression(
         raise TypeError(f"only a BPE Tokenizer can be truncated, not a {type(tokenizer).__name__}")
     import_extra("matplotlib", "plot")  # before the work
     if sizes is None:
-        sizes = (
-            np.geomspace(_size_without_merges(tokenizer.model), tokenizer.vocab_size, 12).round().astype(int).tolist()
-        )
-    sizes, truncated = sorted(set(sizes)), {}
+        spaced = np.geomspace(_size_without_merges(tokenizer.model), tokenizer.vocab_size, 12)
+        sizes = spaced.round().astype(int).tolist()
+    sizes = sorted(set(sizes))
+    truncated = {}
     for size in reversed(sizes):  # each is cut from the one before, which is less work
-        truncated[str(size)] = tokenizer = tokenizer.truncate(size)[0]
+        tokenizer, _ = tokenizer.truncate(size)
+        truncated[str(size)] = tokenizer
     results = compare(dict(reversed(truncated.items())), corpora, drop_missing=drop_missing)
     ax = _axes(ax, "bytes_per_token")
     curves = [
@@ -103,12 +104,15 @@ def plot_comparison(comparison: Comparison, measure: str = _COST_IF_PARALLEL, *,
         raise TypeError(f"give the result of compare, not a {type(comparison).__name__}")
     measure = "bytes_per_token" if measure is _COST_IF_PARALLEL and not comparison.parallel else measure
     style = COLUMNS[one_of(measure, "measure", COLUMNS)][1]
-    ax, corpora = _axes(ax, measure), list(next(iter(comparison.values())))
-    width, groups = 0.8 / len(comparison), []
+    ax = _axes(ax, measure)
+    corpora = list(next(iter(comparison.values())))
+    width = 0.8 / len(comparison)
+    groups = []
     for index, row in enumerate(comparison.values()):
         values = [getattr(evaluation, measure) for evaluation in row.values()]
         places = np.arange(len(corpora)) - 0.4 + (index + 0.5) * width
-        groups.append(bars := ax.bar(places, [value or 0 for value in values], width))
+        bars = ax.bar(places, [value or 0 for value in values], width)
+        groups.append(bars)
         if len(corpora) * len(comparison) <= _MOST_LABELS:
             ax.bar_label(bars, ["-" if value is None else format(value, style) for value in values], fontsize=8)
     slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if len(corpora) > 6 else {}

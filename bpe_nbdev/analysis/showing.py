@@ -44,12 +44,15 @@ def labels(tokens: Sequence[bytes]) -> list[str]:
     """What to show for each of a run of tokens."""
     characters = as_characters(b"".join(tokens))
     bounds = [0, *accumulate(len(from_characters(character)) for character in characters)]
-    shown, done = [], 0
+    shown = []
+    done = 0  # characters
     for end in accumulate(map(len, tokens)):
         reached = bisect_left(bounds, end)
-        cut = bounds[reached] != end
-        shown.append(visible(from_characters(characters[done : reached - cut])) + "⋯" * cut)
-        done = reached - cut
+        ends_inside = bounds[reached] != end
+        whole = reached - 1 if ends_inside else reached
+        label = visible(from_characters(characters[done:whole]))
+        shown.append(label + "⋯" if ends_inside else label)
+        done = whole
     return shown
 
 # %% ../../nbs/09_analysis/05_showing.ipynb #08e2a70f
@@ -92,7 +95,8 @@ def rows_with_ids(tokens: Sequence[ShownToken], color: bool, columns: int = 72) 
     rows: list[list[tuple[str, str]]] = []
     used = columns
     for token in tokens:
-        width = max(_width(token.label), len(str(token.id)) + color)  # in colour, no bar keeps the ids apart
+        gap = 1 if color else 0  # in colour, no bar keeps the ids apart
+        width = max(_width(token.label), len(str(token.id)) + gap)
         if used + width > columns:
             rows.append([])
             used = 0
@@ -104,7 +108,7 @@ def rows_with_ids(tokens: Sequence[ShownToken], color: bool, columns: int = 72) 
 
 def counted(count: int, noun: str) -> str:
     """A number with its noun."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 # %% ../../nbs/09_analysis/05_showing.ipynb #95c42be1
 class Picture(ABC):
@@ -190,7 +194,8 @@ class SideBySide(Picture):
         return f"<table>{''.join(rows)}</table>"
 
     def text(self, *, color: bool = False) -> str:
-        lines, margin = [], max(_width(printable(name)) for name in self.pictures) + 2
+        margin = max(_width(printable(name)) for name in self.pictures) + 2
+        lines = []
         for name, picture in self.pictures.items():
             start = printable(name)
             for line in picture.text(color=color).split("\n"):

@@ -126,7 +126,7 @@ def _switches(variables: Mapping[str, Any]) -> dict[str, Any]:
     texts = {name: "a" for name, value in others.items() if isinstance(value, str)}
     return texts | short | {"tools": [TOOL] if variables.get("tools") else None}
 
-
+# %% ../../nbs/11_chat/09_conversations.ipynb #914c57ce
 class ChatEncoder:
     """An engine, with the options for encoding conversations."""
 

@@ -91,7 +91,7 @@ def _is_whole(text: str, *words: str) -> bool:
     """Whether the words are there, and not within a `repr` or within JSON that was encoded twice."""
     return all(word in text for word in words) and not re.search(r"""\{'(type|key)'|\\"key""", text)
 
-
+# %% ../../nbs/11_chat/04_dialects.ipynb #cee1f40f
 class Dialect:
     """A template with its variables, and the form in which it takes plain messages."""
 

@@ -30,7 +30,65 @@ Example: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
 _BLOCK = 1 << 22  # how many ids are searched at a time
 
 
-class TokenDataset(RowSource):
+class _ShardReader:
+    """The shards of one part of a folder, read as if they were one array."""
+
+    def __init__(self, out_dir: StrPath, part: str, verify: bool) -> None:
+        self.part = one_of("validation" if part == "val" else part, "part", PREFIXES)
+        self._folder = local_input(out_dir).absolute()
+        self.manifest = read_manifest(self._folder)
+        self._layout = layout_of(self.manifest)
+        self._shards = [shard for shard in self.manifest["shards"] if shard["part"] == self.part]
+        if not self._shards:
+            raise ValueError(f"{self._folder} has no {self.part} shards: give write_shards another validation_fraction")
+        check_shards(self._folder, self.manifest | {"shards": self._shards}, checksums=verify)
+        self._starts: list[int] = [0, *accumulate(shard["tokens"] for shard in self._shards)]
+
+    def _read_shard(self, shard: int, start: int, end: int, masks: bool) -> NDArray[Any]:
+        path = os.path.join(self._folder, self._shards[shard]["file"])
+        values = np.empty(end - start, np.uint8 if masks else self._layout.dtype)
+        with open(path.removesuffix(".bin") + ".mask" if masks else path, "rb", buffering=0) as file:
+            file.seek(start if masks else self._layout.file_size(start))
+            if file.readinto(values.data) != values.nbytes:
+                raise ValueError(f"{file.name} was cut short while in use: copy it again")
+        return values
+
+    def _read(self, start: int, end: int, masks: bool = False) -> NDArray[np.int64]:
+        parts = []
+        while start < end:  # it may run on into the next shard
+            shard = bisect_right(self._starts, start) - 1
+            first, last = self._starts[shard : shard + 2]
+            parts.append(self._read_shard(shard, start - first, min(end, last) - first, masks))
+            start = last
+        return np.concatenate(parts, dtype=np.int64)
+
+    def _learned(self, start: int, end: int) -> NDArray[np.bool_]:
+        return self._read(start, end, masks=True) & LEARNED > 0 if self._layout.masks else np.ones(end - start, bool)
+
+    def _document_starts(self, start: int, end: int) -> list[int]:
+        """`start`, each place after it where a document starts, and `end`."""
+        eos_id, bos_id = self.manifest["eos_id"], self.manifest["bos_id"]
+        if eos_id is None and bos_id is None and not self._layout.masks:
+            raise ValueError(
+                'these shards have no BOS or EOS between documents: use rows="pairs", or write them with one'
+            )
+        places = {start, end}
+        for first in range(start, end, _BLOCK):
+            values = self._read(first, min(first + _BLOCK, end), self._layout.masks)
+            if self._layout.masks:
+                found = np.flatnonzero(values & STARTS)
+            elif eos_id == bos_id:  # a document starts between the two
+                previous = np.append(self._read(first - 1, first) if first else -1, values[:-1])
+                found = np.flatnonzero((values == eos_id) & (previous == eos_id))
+            elif eos_id is None:
+                found = np.flatnonzero(values == bos_id)
+            else:
+                found = np.flatnonzero(values == eos_id) + 1
+            places.update((found + first).tolist())
+        return sorted(places)
+
+# %% ../../nbs/10_data/09_dataset.ipynb #28f771bb
+class TokenDataset(_ShardReader, RowSource):
     """Rows of `sequence_length` ids from `out_dir`, a folder that `write_shards` wrote, in any of its formats.
 
     `rows` is `"pairs"` for `(inputs, targets)`. `"windows"` and `"packed"` give what `pack` gives, with positions that
@@ -56,18 +114,10 @@ class TokenDataset(RowSource):
         too_long: str = "error",
     ) -> None:
         self.sequence_length = whole_number(sequence_length, "sequence_length", minimum=1)
-        self.part = one_of("validation" if part == "val" else part, "part", PREFIXES)
         self.rows = one_of(rows, "rows", ["pairs", "windows", "packed"])
         self._pad_id = whole_number(pad_id, "pad_id")
         self._windows: NDArray[np.int64] | None = None  # the numbers of those that are served, unless all are
-        self._folder = local_input(out_dir).absolute()
-        self.manifest = read_manifest(self._folder)
-        self._layout = layout_of(self.manifest)
-        self._shards = [shard for shard in self.manifest["shards"] if shard["part"] == self.part]
-        if not self._shards:
-            raise ValueError(f"{self._folder} has no {self.part} shards: give write_shards another validation_fraction")
-        check_shards(self._folder, self.manifest | {"shards": self._shards}, checksums=verify)
-        self._starts: list[int] = [0, *accumulate(shard["tokens"] for shard in self._shards)]
+        super().__init__(out_dir, part, verify)
         if rows == "packed":
             starts = self._document_starts(0, self._starts[-1])
             learned = self._learned if self._layout.masks else None
@@ -110,27 +160,6 @@ class TokenDataset(RowSource):
             return len(self._spans)
         return self._starts[-1] // self._width if self._windows is None else len(self._windows)
 
-    def _read_shard(self, shard: int, start: int, end: int, masks: bool) -> NDArray[Any]:
-        path = os.path.join(self._folder, self._shards[shard]["file"])
-        values = np.empty(end - start, np.uint8 if masks else self._layout.dtype)
-        with open(path.removesuffix(".bin") + ".mask" if masks else path, "rb", buffering=0) as file:
-            file.seek(start if masks else self._layout.file_size(start))
-            if file.readinto(values.data) != values.nbytes:
-                raise ValueError(f"{file.name} was cut short while in use: copy it again")
-        return values
-
-    def _read(self, start: int, end: int, masks: bool = False) -> NDArray[np.int64]:
-        parts = []
-        while start < end:  # it may run on into the next shard
-            shard = bisect_right(self._starts, start) - 1
-            first, last = self._starts[shard : shard + 2]
-            parts.append(self._read_shard(shard, start - first, min(end, last) - first, masks))
-            start = last
-        return np.concatenate(parts, dtype=np.int64)
-
-    def _learned(self, start: int, end: int) -> NDArray[np.bool_]:
-        return self._read(start, end, masks=True) & LEARNED > 0 if self._layout.masks else np.ones(end - start, bool)
-
     def _windows_with_labels(self) -> NDArray[np.int64]:
         width = self._width
         count = self._starts[-1] // width
@@ -141,28 +170,6 @@ class TokenDataset(RowSource):
             marks = self._read(first * width, last * width, masks=True).reshape(-1, width)
             has_label[first:last] = (marks[:, 1:] == LEARNED).any(axis=1)  # nothing predicts a first id
         return np.flatnonzero(has_label)
-
-    def _document_starts(self, start: int, end: int) -> list[int]:
-        """`start`, each place after it where a document starts, and `end`."""
-        eos_id, bos_id = self.manifest["eos_id"], self.manifest["bos_id"]
-        if eos_id is None and bos_id is None and not self._layout.masks:
-            raise ValueError(
-                'these shards have no BOS or EOS between documents: use rows="pairs", or write them with one'
-            )
-        places = {start, end}
-        for first in range(start, end, _BLOCK):
-            values = self._read(first, min(first + _BLOCK, end), self._layout.masks)
-            if self._layout.masks:
-                found = np.flatnonzero(values & STARTS)
-            elif eos_id == bos_id:  # a document starts between the two
-                previous = np.append(self._read(first - 1, first) if first else -1, values[:-1])
-                found = np.flatnonzero((values == eos_id) & (previous == eos_id))
-            elif eos_id is None:
-                found = np.flatnonzero(values == bos_id)
-            else:
-                found = np.flatnonzero(values == eos_id) + 1
-            places.update((found + first).tolist())
-        return sorted(places)
 
     def _row(self, number: int) -> Any:
         if self.rows == "packed":

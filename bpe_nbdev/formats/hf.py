@@ -86,7 +86,7 @@ def _as_we_add_a_bos(bos: str, ids: Mapping[str, int]) -> dict[str, Any]:
     hf_config.set_ids(processor, ids)
     return {"post_processor": processor, "config": {"add_bos_token": True}}
 
-
+# %% ../../nbs/04_formats/14_hf.ipynb #fb984cd8
 def _byte_level_model(
     file: Mapping[str, Any], config: Mapping[str, Any], added: Mapping[str, AddedToken], **roles: Any
 ) -> Model:

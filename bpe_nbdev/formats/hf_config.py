@@ -197,7 +197,7 @@ def read_config(folder: Path, known: Mapping[str, int]) -> dict[str, Any]:
         config["chat_template"] = {entry["name"]: entry["template"] for entry in config["chat_template"]}
     return config
 
-
+# %% ../../nbs/04_formats/13_hf_config.ipynb #7783f765
 def named_tokens(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each token that a configuration names, with the setting that names it, in the order in which new ones get ids."""
     standard = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
@@ -238,7 +238,7 @@ def role_ids(
         ids[f"{role}_id"] = next((added[text].id for text in choices if text in added), None)
     return ids
 
-
+# %% ../../nbs/04_formats/13_hf_config.ipynb #c080652a
 _DEFAULTS = {"clean_up_tokenization_spaces": False, "model_input_names": ["input_ids", "attention_mask"]}
 _NOT_CARRIED = {
     *(f"{role}_token" for role in ROLES),

@@ -65,7 +65,7 @@ def _any_case(letters: str, in_oniguruma: bool) -> str:
     others |= {"S": others["s"], "K": others["k"]}
     return "[" + "".join(letter + letter.swapcase() + others.get(letter, "") for letter in letters) + "]"
 
-
+# %% ../../nbs/04_formats/07_patterns.ipynb #17dbaa44
 @dataclass
 class _Translator:
     from_oniguruma: bool

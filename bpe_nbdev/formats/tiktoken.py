@@ -70,7 +70,7 @@ _OTHERS = {  # the split, and the special tokens that follow the ranks
     ),
 }
 
-
+# %% ../../nbs/04_formats/09_tiktoken.ipynb #3d4564ad
 def recognises(start: bytes) -> bool:
     """Whether a file that starts so is a rank file."""
     return re.match(r"([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}[ \t]+\d+\s", first_text(start)) is not None

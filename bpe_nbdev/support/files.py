@@ -109,7 +109,8 @@ def _would_be_lost(path: Path, remedy: str) -> ValueError:
 
 def check_replaceable(path: StrPath, magic: bytes, remedy: str) -> None:
     """Refuse to replace a file, unless it is empty or starts with `magic`."""
-    if (path := local_path(path)).is_file():
+    path = local_path(path)
+    if path.is_file():
         with path.open("rb") as file:
             start = file.read(len(magic))
         if not magic.startswith(start):
@@ -118,7 +119,8 @@ def check_replaceable(path: StrPath, magic: bytes, remedy: str) -> None:
 
 def check_loadable(path: StrPath, load: Callable[[Path], object]) -> None:
     """The same for a format with no magic bytes: refuse to replace a file that `load` cannot read."""
-    if (path := local_path(path)).is_file() and path.stat().st_size:
+    path = local_path(path)
+    if path.is_file() and path.stat().st_size:
         try:
             load(path)
         except ValueError:

@@ -58,11 +58,9 @@ PadToken = Annotated[str | None, Option(help="The special token that pads a text
 
 def split_of(names: list[str] | None, default: SplitChoice = None) -> SplitChoice:
     """What the flags `--split` stand for."""
-    return (
-        [Split(name.removeprefix("regex:")) if name.startswith("regex:") else name for name in names]
-        if names
-        else default
-    )
+    if not names:
+        return default
+    return [Split(name.removeprefix("regex:")) if name.startswith("regex:") else name for name in names]
 
 
 def load_tokenizer(name: str, split: SplitChoice = None) -> Tokenizer:

@@ -216,7 +216,8 @@ def lookup(
     prefix: Annotated[bool, Option("--prefix", help="List every token that starts so.")] = False,
 ) -> None:
     """Print the id of a token. The status is 1 if there is none."""
-    tok, data = load_tokenizer(tokenizer), os.fsencode(text)
+    tok = load_tokenizer(tokenizer)
+    data = os.fsencode(text)
     ids = tok.ids_with_prefix(data) if prefix else [i for i in [tok.token_id(data)] if i is not None]
     sys.stdout.writelines(f"{token_id}\t{quoted(tok.token_bytes(token_id))}\n" for token_id in ids)
     raise Exit(0 if ids else 1)
@@ -241,7 +242,9 @@ def _tables_of(model: Model) -> dict[tuple[str, str], Mapping[int, Any]]:
 def _described(entry: Any) -> str:
     if isinstance(entry, tuple):
         return "{} + {} = {}".format(*entry)
-    return quoted(entry) if isinstance(entry, bytes) else "none" if entry is None else str(entry)
+    if isinstance(entry, bytes):
+        return quoted(entry)
+    return "none" if entry is None else str(entry)
 
 
 def differences(first: Model, second: Model) -> Iterator[str]:
@@ -252,12 +255,14 @@ def differences(first: Model, second: Model) -> Iterator[str]:
         names = describe_split(first.split), describe_split(second.split)
         yield "split: {} against {}".format(*(names if names[0] != names[1] else (first.split, second.split)))
     for name in (field.name for field in fields(Model) if field.name not in {"split", *_TABLES, *_CHANGE_NO_IDS}):
-        if (one := getattr(first, name)) != (other := getattr(second, name)):
+        one, other = getattr(first, name), getattr(second, name)
+        if one != other:
             yield f"{name.replace('_', ' ')}: {_described(one)} against {_described(other)}"
     second_tables = _tables_of(second)
     for (name, key_name), table in _tables_of(first).items():
         other = second_tables[name, key_name]
-        if keys := [key for key in table.keys() | other.keys() if table.get(key) != other.get(key)]:
+        keys = [key for key in table.keys() | other.keys() if table.get(key) != other.get(key)]
+        if keys:
             example = " against ".join(_described(entries.get(min(keys))) for entries in (table, other))
             yield f"{name}: {len(keys):,} of them, first at {key_name} {min(keys)}: {example}"
 

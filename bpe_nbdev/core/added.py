@@ -65,7 +65,8 @@ def add_special_tokens(
     roles = {"bos_id": bos_token, "eos_id": eos_token, "pad_id": pad_token}
     wanted = checked_spellings(tokens)
     for token in roles.values():
-        wanted |= {} if token is None or token in wanted else checked_spellings([token])
+        if token is not None and token not in wanted:
+            wanted |= checked_spellings([token])
     if not wanted:
         return model
     vocab = model.tokens()
@@ -86,7 +87,8 @@ def add_special_tokens(
 # %% ../../nbs/01_core/06_added.ipynb #eb0db0f6
 def with_added_tokens(model: Model, tokens: Mapping[str, AddedToken]) -> Model:
     """The model with these added tokens, by spelling. Each takes the place of whatever had its id."""
-    vocab, added = model.tokens(), {token.id: token for token in model.added}
+    vocab = model.tokens()
+    added = {token.id: token for token in model.added}
     for text, token in tokens.items():
         has_marks = model.space_marks and SPACE_MARK in text and (token.normalized or " " not in text)
         if token.special and token.normalized and model.prefix_rule == "always":
@@ -129,7 +131,8 @@ def _cut_out(text: str, tokens: _Spellings) -> Iterator[tuple[str, int | None]]:
             start = match.start()
             spelling = next(filter(tokens.__contains__, (text[start : start + length] for length in lengths)), "")
             position = end = start + max(len(spelling), 1)
-            if (token := tokens.get(spelling)) is None:
+            token = tokens.get(spelling)
+            if token is None:
                 continue
             if token.single_word and (_is(r"\w", text, start - 1) or _is(r"\w", text, end)):
                 continue

@@ -27,7 +27,8 @@ def character_ids(model: Model) -> dict[bytes, int]:
     """With byte fallback, the id of each token that is one character of several bytes."""
     if model.byte_fallback is None:
         return {}
-    lengths, special = np.diff(model.token_offsets), set(model.special_tokens.values())
+    special = set(model.special_tokens.values())
+    lengths = np.diff(model.token_offsets)
     firsts = np.frombuffer(model.token_data + b"\0", np.uint8)[model.token_offsets[:-1]]
     candidates = np.flatnonzero((firsts >= 0xC2) & (lengths == 2 + (firsts >= 0xE0) + (firsts >= 0xF0)))
     tokens = {model.token(token_id): token_id for token_id in candidates[::-1].tolist() if token_id not in special}
@@ -36,11 +37,14 @@ def character_ids(model: Model) -> dict[bytes, int]:
 # %% ../../nbs/01_core/09_characters.ipynb #60086429
 def joining_merges(model: Model) -> tuple[list[bytes], list[tuple[int, int, int]]]:
     """The hidden tokens, and the merges that join bytes into the model's characters."""
-    byte_ids, hidden, merges = model.byte_ids.tolist(), dict[bytes, int](), {}
+    byte_ids = model.byte_ids.tolist()
+    hidden: dict[bytes, int] = {}
+    merges = {}
     for character, character_id in sorted(character_ids(model).items()):
         left = byte_ids[character[0]]
         for length in range(2, len(character) + 1):
             whole = length == len(character)
             result = character_id if whole else hidden.setdefault(character[:length], model.vocab_size + len(hidden))
-            merges[left, byte_ids[character[length - 1]]] = left = result
+            merges[left, byte_ids[character[length - 1]]] = result
+            left = result
     return list(hidden), [(*pair, result) for pair, result in merges.items()]

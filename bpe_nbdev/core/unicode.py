@@ -69,13 +69,17 @@ def _ranges(starts: list[int], chosen: NDArray[np.bool_]) -> str:
 @cache
 def _corrected(escape: str) -> str:
     starts = sorted(edges_of(escape).union(CATEGORY_STARTS))
-    installed, categories = members(f"[{escape}]", starts), np.array([category(code) for code in starts])
+    installed = members(f"[{escape}]", starts)
+    categories = np.array([category(code) for code in starts])
     if name := regex.fullmatch(r"\\([pP])\{([CLMNPSZ][a-z]?)\}", escape):
         wanted = np.char.startswith(categories, name[2]) ^ (name[1] == "P")
     else:  # a script or the like, which later versions only add to
         wanted = np.where(categories == "Cn", members(f"[{escape}]", [0x50000])[0], installed)
-    less, more = _ranges(starts, installed & ~wanted), _ranges(starts, wanted & ~installed)
-    return f"[[{escape}{f'--[{less}]' * bool(less)}]{more}]" if less or more else escape
+    less = _ranges(starts, installed & ~wanted)
+    more = _ranges(starts, wanted & ~installed)
+    if less:
+        return f"[[{escape}--[{less}]]{more}]"
+    return f"[[{escape}]{more}]" if more else escape
 
 
 _BOUNDARY = r"(?<=\w)(?!\w)|(?<!\w)(?=\w)"
@@ -87,7 +91,7 @@ def as_of_unicode_16(source: str) -> str:
     escape_or_class = r"(?s)\\.|(\[\^?\]?(?:\\.|[^\\\[\]]|(?1))*+\])"
     source = regex.sub(escape_or_class, lambda found: BOUNDARIES.get(found[0], found[0]), source)
     return regex.sub(
-        rf"(?s)({PROPERTY.pattern})|\\.", lambda found: found[1] and _corrected(found[1]) or found[0], source
+        rf"(?s)({PROPERTY.pattern})|\\.", lambda found: _corrected(found[1]) if found[1] else found[0], source
     )
 
 

@@ -96,10 +96,14 @@ website:
           - 07_manual/04_api.ipynb
           - 07_manual/03_command_line.ipynb
           - 07_manual/11_corpus.ipynb
+          - 07_manual/17_splits.ipynb
           - 07_manual/12_shards.ipynb
+          - 07_manual/15_datasets.ipynb
+          - 07_manual/14_conversations.ipynb
           - 07_manual/05_formats.ipynb
           - 07_manual/06_models.ipynb
           - 07_manual/13_native_file.ipynb
+          - 07_manual/16_other_tokenizers.ipynb
           - 07_manual/07_limits.ipynb
           - 07_manual/08_benchmarks.ipynb
           - 07_manual/02_glossary.ipynb

@@ -6,13 +6,15 @@
   // What people call a page's subject, where its title says it otherwise.
   const ALSO_CALLED = {
     "index": "install installation pip download get started setup quickstart playground demo try online visualize",
-    "tokenizer/tokenizer": "tour overview encode decode save load pretrained hub count tokens tokenize",
+    "tokenizer/tokenizer": "tour overview encode decode save load offsets spans",
+    "recipes/pretrained": "load pretrained hub huggingface existing count number tokens tokenize encode decode batch padding cost openai gpt llama offline",
+    "recipes/new_tokens": "add new custom special token pad padding resize embeddings rename reserved",
     "recipes/folder": "train custom own tokenizer scratch text files directory dataset corpus build create vocab size",
     "recipes/pytorch": "pretraining pretokenize tokenize dataset dataloader shards json lines jsonl nanogpt torch gpu prepare data validation split",
     "recipes/mixture": "mix blend weight ratio sources datasets sampling",
     "recipes/cluster": "distributed dask slurm machines nodes scale huge large terabytes",
     "recipes/fine_tuning": "sft finetune supervised instruction chat template trl loss mask assistant",
-    "recipes/chunking": "rag retrieval split document chunk splitter embedding context window truncate max length count tokens",
+    "recipes/chunking": "rag retrieval split document chunk splitter embedding context window truncate max length",
     "recipes/c_program": "export compile embed embedded cpp native standalone",
     "recipes/web_page": "run browser javascript js wasm webassembly",
     "recipes/moving": "convert export huggingface transformers gguf ollama tokenizer json",
@@ -40,6 +42,10 @@
     "analysis/evaluation": "compare tokenizers metrics fertility compression quality",
     "manual/corpus": "read input formats csv parquet jsonl gzip zip s3 huggingface dataset",
     "manual/shards": "layout bin memmap megatron llm nanogpt manifest resume",
+    "manual/splits": "pretokenizer pretokenization regex pattern custom numbers",
+    "manual/datasets": "dataset dataloader packing collator tensorflow keras shuffle",
+    "manual/conversations": "chat template messages sharegpt alpaca tool function calling loss mask chatml",
+    "manual/other_tokenizers": "word character level lexer math expression",
     "manual/native_file": "native binary format layout specification",
   };
   const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.2, "Learn BPE": 1.1, "Make it fast": 0.9, "Source": 0.55 };

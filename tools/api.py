@@ -11,7 +11,19 @@ from typing import Any
 
 from tangle import ROOT
 
-ARGUMENTS = json.loads((ROOT / "nbs/07_manual/arguments.json").read_text("utf-8"))  # those that many calls share
+# What the arguments that many calls share mean. `Class.method.argument` overrides a bare name, and null needs no words.
+ARGUMENTS = json.loads((ROOT / "nbs/07_manual/arguments.json").read_text("utf-8"))
+# The pages that show these names in use. Any other name leads to the page that defines it.
+GUIDES = {
+    "11_corpus": "Corpus",
+    "12_shards": "write_shards",
+    "15_datasets": "TokenDataset pack WikiDataset TokenizerBundle",
+    "17_splits": "Split",
+    "10_drop_in": "speed_up patch_transformers patch_tiktoken unpatch_transformers unpatch_tiktoken "
+    "why_not_sped_up without_speed_up",
+    "16_other_tokenizers": "tokenize SimpleVocab VocabConfig CharTokenizer OpTokenizer OpConfig "
+    "TextTokenizer as_tokenizer",
+}
 
 
 def written_types(target: Any) -> dict[str, str]:
@@ -41,6 +53,8 @@ def signature_text(target: Any, name: str) -> str:
             bare, _, default = str(parameter.replace(annotation=parameter.empty)).partition("=")
             if inspect.isfunction(parameter.default):  # whose repr has its address
                 default = parameter.default.__name__
+            elif len(default) > 200:  # such as the thousand characters of operators
+                default = "..."
             typed = f"{bare}: {types[parameter.name]}" if parameter.name in types else bare
             parts.append(f"{typed} = {default}" if default else typed)
     result = f" -> {types['return']}" if types.get("return") else ""
@@ -57,7 +71,8 @@ def entry(target: Any, name: str) -> str:
     shared = [one for one in names if not re.search(rf"`{one}\b", text)]
     if unexplained := [one for one in shared if one not in ARGUMENTS]:
         raise ValueError(f"{name} does not explain {unexplained}: do that in its docstring, or in arguments.json")
-    listed = "".join(f"- `{one}`: {ARGUMENTS[one]}\n" for one in shared)
+    meanings = {one: ARGUMENTS.get(f"{name}.{one}", ARGUMENTS[one]) for one in shared}
+    listed = "".join(f"- `{one}`: {meaning}\n" for one, meaning in meanings.items() if meaning)
     return f"```python\n{signature_text(target, name)}\n```\n\n{text}\n\n{listed}"
 
 
@@ -78,10 +93,17 @@ def members(cls: Any, name: str) -> list[str]:
     return ["".join(attributes), *methods]
 
 
-def section(target: Any, name: str) -> str:
-    """All about one public name, under a heading that links to its chapter."""
+def page_about(target: Any, name: str) -> str:
+    for page, names in GUIDES.items():
+        if name in names.split():
+            return f"{page}.ipynb"
     (notebook,) = re.findall(r"File to edit: .*?nbs/(.*)\.ipynb", Path(inspect.getfile(target)).read_text("utf-8"))
-    parts = [f"## [{name}](../{notebook}.ipynb) {{#{anchor(name)}}}\n"]  # search finds only sections of this level
+    return f"../{notebook}.ipynb"
+
+
+def section(target: Any, name: str) -> str:
+    """All about one public name, under a heading that links to its examples."""
+    parts = [f"## [{name}]({page_about(target, name)}) {{#{anchor(name)}}}\n"]  # search finds only this level
     if inspect.ismodule(target):
         parts += [f"{target.__doc__}\n", *(section(getattr(target, one), f"{name}.{one}") for one in target.__all__)]
     else:

@@ -95,6 +95,14 @@ def test_superwords_give_the_same_ids(tmp_path):
         assert loaded.encode(text) == tok.encode(text, allowed_special="all")
 
 
+def test_the_recipe_adds_tokens_to_gpt2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code("recipes/new_tokens"), page := {})
+    loaded = AutoTokenizer.from_pretrained("with_tokens")
+    assert loaded.encode("Hello CRISPR<|tool|>") == [15496, 220, 50257, 50258]
+    assert loaded.pad_token_id == page["model"].config.pad_token_id == page["model"].config.vocab_size - 1
+
+
 def test_the_recipe_prunes_gpt2(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code("recipes/pruning"), page := {})

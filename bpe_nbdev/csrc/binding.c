@@ -38,6 +38,8 @@ static uint64_t hash_seed; /* drawn when the module is loaded */
 #include "count.c"
 #include "totals.c"
 #include "train.c"
+#include "train_start.c"
+#include "train_parity.c"
 #include "dropout.c"
 
 /* Raise the exception for a status, and return NULL. */

@@ -51,12 +51,12 @@ static counter take_counter(handle *h) {
 }
 
 static void return_counter(handle *h, counter c) {
-    bool kept = c.bits >= 16 && c.bits <= 19 && c.data.capacity < 1 << 24;
+    bool kept = c.bits >= 16 && c.bits <= 21 && c.data.capacity < 1 << 24;
     if (kept) {
         PyThreadState *thread = PyEval_SaveThread();
         memset(c.slots, 0, sizeof *c.slots << c.bits);
         PyEval_RestoreThread(thread);
-        c.data.count = c.ends.count = 0;
+        c.keys.count = c.data.count = c.ends.count = 0;
         GUARDED(h->capsule, h->capsule,
                 if ((kept = h->spare_count < MAX_IDLE)) h->spare[h->spare_count++] = c);
     }
@@ -118,7 +118,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_XDECREF(iterator);
     PyObject *result = PyErr_Occurred() ? NULL : pieces_of(&c);
     free_counter(&c);
-    if (c.bits >= 18) release_free_memory(); /* or a large table's room would count against max_memory */
+    if (c.bits >= 19) release_free_memory(); /* or a large table's room would count against max_memory */
     return result;
 }
 

@@ -3,12 +3,13 @@
 typedef struct {
     piece_key key;
     uint64_t count;
-    uint64_t index; /* in first-seen order */
-} count_slot;
+} counted_key;
+DEFINE_LIST(counted_keys, counted_key)
 
 typedef struct {
-    count_slot *slots;
+    uint32_t *slots; /* a piece's number, which is 1 + its index; 0 if free */
     unsigned bits;
+    counted_keys keys; /* by number. The first is all zeros, and matches no key. */
     byte_list data;
     u64_list ends;
 } counter;
@@ -29,69 +30,89 @@ static inline size_t home_of(piece_key key, unsigned bits) { return (size_t)(key
 
 static void free_counter(counter *c) {
     free(c->slots);
+    free(c->keys.items);
     free(c->data.items);
     free(c->ends.items);
 }
 
-/* Make room for so many new pieces, keeping the table at most two-thirds full. */
-static bpe_status reserve_pieces(counter *c, size_t extra) {
-    unsigned bits = bits_for((c->ends.count + extra) / 2 * 3 + 4096);
-    if (bits > c->bits) {
-        counter old = *c;
-        count_slot *slots = bits < 8 * sizeof(size_t) - 6 ? BPE_ALLOCATE_CACHE(sizeof *slots << bits) : NULL;
-        if (!slots) return BPE_NO_MEMORY;
-        c->slots =
-            memset(slots, 0, sizeof *slots << bits); /* a new page that is read first would fault twice */
-        c->bits = bits;
-        for (size_t i = 0; old.slots && i < (size_t)1 << old.bits; i++) {
-            if (!old.slots[i].key.high) continue;
-            size_t slot = home_of(old.slots[i].key, bits);
-            while (slots[slot].key.high) slot = (slot + 1) & (((size_t)1 << bits) - 1);
-            slots[slot] = old.slots[i];
-        }
-        free(old.slots);
-    }
-    return u64_list_reserve(&c->ends, extra);
-}
+// %% nbs/02_csrc/25_count.ipynb cell 1 fence 1
+#define SLOTS_A_PIECE 4 /* at least, so that few pieces find their first slot taken */
 
-// %% nbs/02_csrc/25_count.ipynb cell 5 fence 0
-/* The piece's place in first-seen order goes to *place. */
-static NEVER_INLINE bpe_status add_slowly(counter *c, span piece, piece_key key, uint64_t count,
-                                          size_t *place) {
-    size_t index = home_of(key, c->bits);
-    for (; c->slots[index].key.high; index = (index + 1) & (((size_t)1 << c->bits) - 1)) {
-        count_slot *slot = &c->slots[index];
-        if (!same_key(slot->key, key)) continue;
-        if (piece.length > SHORT_PIECE &&
-            memcmp(piece_at(c->data.items, c->ends.items, slot->index).data, piece.data, piece.length))
-            continue;
-        *place = (size_t)slot->index;
-        return (slot->count += count) < count ? BPE_OVER_LIMIT : BPE_OK;
+static bpe_status make_counter_slots(counter *c, unsigned bits) {
+    size_t size = (size_t)1 << bits;
+    uint32_t *slots = BPE_ALLOCATE_CACHE(size * sizeof *slots);
+    if (!slots) return BPE_NO_MEMORY;
+    free(c->slots);
+    c->slots = memset(slots, 0, size * sizeof *slots); /* a new page that is read first would fault twice */
+    c->bits = bits;
+    for (size_t number = 1; number <= c->ends.count; number++) {
+        size_t slot = home_of(c->keys.items[number].key, bits);
+        while (slots[slot]) slot = (slot + 1) & (size - 1);
+        slots[slot] = (uint32_t)number;
     }
-    TRY(byte_list_reserve(&c->data, piece.length));
-    memcpy(c->data.items + c->data.count, piece.data, piece.length);
-    c->slots[index] = (count_slot){key, count, *place = c->ends.count};
-    c->ends.items[c->ends.count++] = c->data.count += piece.length;
     return BPE_OK;
 }
 
+/* Make room for so many new pieces. */
+static bpe_status reserve_pieces(counter *c, size_t extra) {
+    size_t most = c->ends.count + extra;
+    if (most >= smaller(UINT32_MAX, SIZE_MAX / 64)) return BPE_NO_MEMORY;
+    TRY(u64_list_reserve(&c->ends, extra));
+    TRY(counted_keys_reserve(&c->keys, extra + 1));
+    if (!c->keys.count) c->keys.items[c->keys.count++] = (counted_key){{0, 0}, 0};
+    if (most * SLOTS_A_PIECE < (size_t)1 << c->bits) return BPE_OK;
+    return make_counter_slots(c, bits_for(most * SLOTS_A_PIECE + 4096));
+}
+
+// %% nbs/02_csrc/25_count.ipynb cell 5 fence 0
+/* Room has been reserved. The piece's index goes to *index. */
+static inline bpe_status add_piece(counter *c, span piece, piece_key key, uint64_t count, size_t *index) {
+    size_t slot = home_of(key, c->bits);
+    for (; c->slots[slot]; slot = (slot + 1) & (((size_t)1 << c->bits) - 1)) {
+        counted_key *found = &c->keys.items[c->slots[slot]];
+        if (!same_key(found->key, key)) continue;
+        *index = c->slots[slot] - 1;
+        if (is_long(key) && memcmp(piece_at(c->data.items, c->ends.items, *index).data, piece.data, piece.length))
+            continue;
+        found->count += count;
+        return found->count < count ? BPE_OVER_LIMIT : BPE_OK;
+    }
+    TRY(byte_list_reserve(&c->data, piece.length));
+    memcpy(c->data.items + c->data.count, piece.data, piece.length);
+    c->data.count += piece.length;
+    *index = c->ends.count;
+    c->ends.items[c->ends.count++] = c->data.count;
+    c->slots[slot] = (uint32_t)c->keys.count;
+    c->keys.items[c->keys.count++] = (counted_key){key, count};
+    return BPE_OK;
+}
+
+// %% nbs/02_csrc/25_count.ipynb cell 5 fence 1
 /* Add a batch of pieces, once each or, with `counts`, that often. */
 static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size_t start, const size_t *ends,
                                           const uint64_t *counts, size_t count) {
     TRY(report_work(w, ends[count - 1] - start));
     TRY(reserve_pieces(c, count));
-    const counter table = *c;
+    const counter table = *c; /* a copy, which can stay in registers */
     piece_key keys[BATCH_ROOM];
+    const uint32_t *homes[BATCH_ROOM];
     for (size_t i = 0, from = start; i < count; from = ends[i++]) {
         keys[i] = key_of(text.data + from, ends[i] - from, text.data + text.length);
-        PREFETCH(&table.slots[home_of(keys[i], table.bits)]);
+        homes[i] = &table.slots[home_of(keys[i], table.bits)];
+        PREFETCH(homes[i]);
     }
-    for (size_t i = 0, from = start, place; i < count; from = ends[i++]) {
-        count_slot *slot = &table.slots[home_of(keys[i], table.bits)];
-        if (!counts && LIKELY(same_key(slot->key, keys[i]) && !is_long(keys[i]))) slot->count++;
-        else
-            TRY(add_slowly(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1,
-                           &place));
+    for (size_t i = 0; i < count; i++) PREFETCH(&table.keys.items[*homes[i]]);
+    uint32_t missed[BATCH_ROOM], missed_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        counted_key *guess = &table.keys.items[*homes[i]];
+        bool hit = !counts & same_key(guess->key, keys[i]) & !is_long(keys[i]);
+        guess->count += hit;
+        missed[missed_count] = i;
+        missed_count += !hit;
+    }
+    for (size_t next = 0, index; next < missed_count; next++) {
+        size_t i = missed[next], from = i ? ends[i - 1] : start;
+        TRY(add_piece(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1, &index));
     }
     return BPE_OK;
 }
@@ -150,6 +171,5 @@ static bpe_status add_pieces(counter *c, poller *w, piece_list pieces) {
 
 /* Write each piece's count, in first-seen order. */
 static void list_counts(const counter *c, uint64_t *counts) {
-    for (size_t i = 0; c->slots && i < (size_t)1 << c->bits; i++)
-        if (c->slots[i].key.high) counts[c->slots[i].index] = c->slots[i].count;
+    for (size_t i = 0; i < c->ends.count; i++) counts[i] = c->keys.items[i + 1].count;
 }

@@ -26,11 +26,23 @@ static void sort_by_bucket(piece_list pieces, keyed_piece *sorted, size_t starts
     size_t next[BUCKETS] = {0};
     for (size_t i = 0; i < pieces.count; i++) next[bucket_of(key_at(pieces, i))]++;
     starts[0] = 0;
-    for (size_t b = 0; b < BUCKETS; b++) starts[b + 1] = starts[b] + next[b], next[b] = starts[b];
+    for (size_t b = 0; b < BUCKETS; b++) {
+        starts[b + 1] = starts[b] + next[b];
+        next[b] = starts[b];
+    }
     for (size_t i = 0; i < pieces.count; i++) {
         piece_key key = key_at(pieces, i);
         sorted[next[bucket_of(key)]++] = (keyed_piece){key, i};
     }
+}
+
+/* Ask for the slot and the end of a far piece, and for what those lead to for a near one. */
+static inline void prefetch_ahead(const counter *c, piece_list pieces, keyed_piece near_one, keyed_piece far_one) {
+    PREFETCH(&c->slots[home_of(far_one.key, c->bits)]);
+    PREFETCH(&pieces.ends[far_one.index]);
+    PREFETCH(&c->keys.items[c->slots[home_of(near_one.key, c->bits)]]);
+    PREFETCH(&pieces.data[pieces.ends[near_one.index] - 1]);
+    PREFETCH(&pieces.counts[near_one.index]);
 }
 
 static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_number, const keyed_piece *mine,
@@ -41,13 +53,13 @@ static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_num
     bool overtaken = first_number < b->latest; /* by a later job */
     if (!overtaken) b->latest = first_number + pieces.count;
     for (size_t i = 0, place; i < count; i++) {
-        PREFETCH(&c->slots[home_of(mine[smaller(i + 16, count - 1)].key, c->bits)]);
+        prefetch_ahead(c, pieces, mine[smaller(i + 16, count - 1)], mine[smaller(i + 32, count - 1)]);
         size_t index = mine[i].index;
-        TRY(add_slowly(c, piece_at(pieces.data, pieces.ends, index), mine[i].key, pieces.counts[index],
-                       &place));
-        uint64_t *first_seen = &b->first_seen.items[place], number = first_number + index;
-        if (place == b->first_seen.count) b->first_seen.count++, *first_seen = number;
-        else if (overtaken && number < *first_seen) *first_seen = number;
+        TRY(add_piece(c, piece_at(pieces.data, pieces.ends, index), mine[i].key, pieces.counts[index], &place));
+        uint64_t number = first_number + index;
+        bool is_new = place == b->first_seen.count;
+        if (is_new || (overtaken && number < b->first_seen.items[place])) b->first_seen.items[place] = number;
+        b->first_seen.count += is_new;
     }
     return BPE_OK;
 }
@@ -78,7 +90,8 @@ static void select_pieces(const piece_list *lists, const uint64_t *chosen, size_
         const piece_list *list = &lists[chosen[i] >> INDEX_BITS];
         span piece = piece_at(list->data, list->ends, index_in(chosen[i]));
         memcpy(out.data + size, piece.data, piece.length);
-        out.ends[i] = size += piece.length;
+        size += piece.length;
+        out.ends[i] = size;
         out.counts[i] = list->counts[index_in(chosen[i])];
     }
 }

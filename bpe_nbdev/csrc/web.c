@@ -3,6 +3,8 @@
 #include "bpe.c"
 #include "count.c"
 #include "train.c"
+#include "train_start.c"
+#include "train_parity.c"
 
 uint32_t bpe_checksum(const uint8_t *data, size_t length) { return checksum(data, length); }
 

@@ -3,6 +3,8 @@
 #include "cuts.c"
 #include "count.c"
 #include "train.c"
+#include "train_start.c"
+#include "train_parity.c"
 #include "dropout.c"
 
 #define CHECK(condition)                                                                                     \

@@ -36,8 +36,9 @@ static void sort_by_bucket(piece_list pieces, keyed_piece *sorted, size_t starts
     }
 }
 
-/* Ask for the slot and the end of a far piece, and for what those lead to for a near one. */
-static inline void prefetch_ahead(const counter *c, piece_list pieces, keyed_piece near_one, keyed_piece far_one) {
+/* Ask for the slot and the end of a far piece, and for what those lead to for a near one. Unless it is
+ * inlined at once, GCC sees a function that does nothing, and drops the call. */
+static ALWAYS_INLINE void prefetch_ahead(const counter *c, piece_list pieces, keyed_piece near_one, keyed_piece far_one) {
     PREFETCH(&c->slots[home_of(far_one.key, c->bits)]);
     PREFETCH(&pieces.ends[far_one.index]);
     PREFETCH(&c->keys.items[c->slots[home_of(near_one.key, c->bits)]]);

@@ -95,12 +95,12 @@ if TYPE_CHECKING:
         without_speed_up,
     )
     from bpe_nbdev.engine.batch import Batch
-    from bpe_nbdev.engine.surrogates import replace_surrogates
     from bpe_nbdev.lexical.characters import CharTokenizer
     from bpe_nbdev.lexical.lexer import OpConfig
     from bpe_nbdev.lexical.operators import OpTokenizer
     from bpe_nbdev.lexical.word_vocab import SimpleVocab, VocabConfig
     from bpe_nbdev.lexical.words import tokenize
+    from bpe_nbdev.support.arguments import replace_surrogates
     from bpe_nbdev.tokenizer import Tokenizer
     from bpe_nbdev.training.embeddings import resize_embeddings
     from bpe_nbdev.training.piece_counts import PieceCounts
@@ -129,7 +129,7 @@ _NAMES_IN = {
         "without_speed_up",
     ],
     "engine.batch": ["Batch"],
-    "engine.surrogates": ["replace_surrogates"],
+    "support.arguments": ["replace_surrogates"],
     "lexical.characters": ["CharTokenizer"],
     "lexical.lexer": ["OpConfig"],
     "lexical.operators": ["OpTokenizer"],

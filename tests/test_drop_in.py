@@ -223,7 +223,7 @@ def test_offsets_tokens_and_decoding_are_the_librarys_for_made_up_vocabularies()
             settings.apply_to(backend)
             for text, theirs in zip(texts, backend.encode_batch(texts, False, settings[0]), strict=True):
                 call = Call(stand_in, [text], stand_in.layout(settings))
-                assert call.lists(["input_ids"], True) == {
+                assert call.columns(["input_ids"], True) == {
                     "input_ids": [theirs.ids],
                     "offset_mapping": [theirs.offsets],
                 }

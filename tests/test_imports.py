@@ -29,6 +29,17 @@ def test_a_tokenizer_loads_nothing_for_data_or_checking():
     assert "bpe_nbdev.tokenizer" in loaded and unused.isdisjoint(loaded)
 
 
+def test_our_own_file_is_loaded_and_used_without_numpy(tmp_path):
+    bpe_nbdev.Tokenizer.from_merges([(97, 98)], split="gpt2").save(tmp_path / "tok.bpe")
+    program = f"""
+from bpe_nbdev import Tokenizer
+tok = Tokenizer.load({str(tmp_path / "tok.bpe")!r})
+assert tok.encode("abc") == [256, 99] and tok.count("abc") == 2 and tok.decode([256]) == "ab"
+"""
+    assert {"numpy", "regex", "bpe_nbdev.core"}.isdisjoint(loaded_by(program))
+    assert "numpy" in loaded_by(f"{program}assert tok.encode_array('abc').tolist() == [256, 99]")
+
+
 def test_each_public_name_can_be_the_first():
     program = """
 import sys

@@ -14,6 +14,7 @@ import numpy as np
 from .evaluation import COLUMNS, Comparison, compare
 from ..core.model import Model
 from ..corpus import CorpusLike
+from ..support.arguments import Default
 from ..support.display import printable
 from ..support.errors import import_extra, one_of
 from ..tokenizer import Tokenizer
@@ -78,11 +79,7 @@ def plot_compression(
     return ax
 
 # %% ../../nbs/09_analysis/03_plots.ipynb #be0947ad
-class _Default(str):
-    """A string that the caller did not give."""
-
-
-_COST_IF_PARALLEL: str = _Default("relative_cost")
+_COST_IF_PARALLEL: str = Default("relative_cost")
 _MOST_LABELS = 16  # more would overlap
 
 

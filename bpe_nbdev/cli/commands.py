@@ -57,9 +57,10 @@ from ..engine.encoding import BpeEncoder, choose
 from ..engine.jobs import JOB_BYTES
 from ..formats import WRITERS
 from ..formats.tiktoken import pattern_of
+from ..support.arguments import DEFAULT_SPLIT
 from ..support.display import progress_bar, quoted
 from ..tokenizer import Tokenizer
-from ..training.piece_counts import DEFAULT_SPLIT, step_as_json
+from ..training.piece_counts import step_as_json
 from ..training.trainer import USUAL_COVERAGE
 
 # %% ../../nbs/15_cli/03_commands.ipynb #4f4bebde

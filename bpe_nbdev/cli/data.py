@@ -49,10 +49,11 @@ from ..data.dataset import TokenDataset
 from ..data.layouts import FORMATS
 from ..data.manifest import Manifest, ids_fingerprint_of, layout_of, read_manifest
 from ..data.shards import SHARD_TOKENS, write_shards
+from ..support.arguments import DEFAULT_SPLIT
 from ..support.errors import import_extra, warn
 from ..support.files import check_writable
 from ..tokenizer import Tokenizer
-from ..training.piece_counts import DEFAULT_SPLIT, PieceCounts, counts_in, is_counts_file, pieces_for
+from ..training.piece_counts import PieceCounts, counts_in, is_counts_file, pieces_for
 
 # %% ../../nbs/15_cli/04_data.ipynb #57e0547a
 Scheduler = Annotated[

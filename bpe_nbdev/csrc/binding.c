@@ -94,6 +94,33 @@ static void relock_after(PyThreadState *thread) {
 }
 
 // %% nbs/02_csrc/29_binding.ipynb cell 7 fence 0
+/* clang-format off */
+#define EACH_NAME(X) \
+    X(allowed_special) X(bos) X(eos) X(drop_missing) X(errors) X(threads) X(skip_special) X(skip_unknown) \
+    X(_handle) X(_batch) \
+    X(_tokenizer) X(_bpe_nbdev_shortcuts) X(call) X(data) X(_encodings) X(_n_sequences)
+/* clang-format on */
+#define AS_NUMBER(name) NAME_##name,
+#define AS_STRING(name) #name,
+
+enum { EACH_NAME(AS_NUMBER) NAME_COUNT };
+static PyObject *names[NAME_COUNT];
+
+static bool intern_names(void) {
+    const char *strings[] = {EACH_NAME(AS_STRING)};
+    for (int i = 0; i < NAME_COUNT; i++)
+        if (!(names[i] = PyUnicode_InternFromString(strings[i]))) return false;
+    return true;
+}
+
+static bool add_type(PyObject *module, PyType_Spec *spec) {
+    PyObject *type = PyType_FromSpec(spec);
+    bool added = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return added;
+}
+
+// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 0
 #ifdef Py_GIL_DISABLED
 #define GUARDED(first, second, statement)                                                                    \
     Py_BEGIN_CRITICAL_SECTION2(first, second);                                                               \
@@ -103,7 +130,7 @@ static void relock_after(PyThreadState *thread) {
 #define GUARDED(first, second, statement) statement
 #endif
 
-// %% nbs/02_csrc/29_binding.ipynb cell 7 fence 1
+// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 1
 #define MAX_IDLE 64
 
 typedef struct {
@@ -153,7 +180,7 @@ static void return_encoder(handle *h, bpe_encoder *e) {
     if (!kept) bpe_encoder_free(e);
 }
 
-// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 0
+// %% nbs/02_csrc/29_binding.ipynb cell 9 fence 0
 static bpe_status finish_under_lock(void *host, bool *finished) {
     handle *h = host;
     if (!PyThread_acquire_lock(h->building, NOWAIT_LOCK)) return BPE_OK; /* the heap will do meanwhile */
@@ -189,7 +216,7 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *data) {
     return capsule;
 }
 
-// %% nbs/02_csrc/29_binding.ipynb cell 8 fence 1
+// %% nbs/02_csrc/29_binding.ipynb cell 9 fence 1
 static PyObject *bytes_of(span text) {
     return PyBytes_FromStringAndSize((char *)text.data, (Py_ssize_t)text.length);
 }

@@ -62,7 +62,7 @@ static bool read_ids(const id_source *ids, size_t first, size_t count, uint32_t 
     return true;
 }
 
-// %% nbs/02_csrc/32_binding_decoding.ipynb cell 1 fence 1
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 2 fence 0
 static PyObject *fail_on_id(const bpe_tokenizer *t, PyObject *id, size_t position) {
     return PyErr_Format(PyExc_ValueError,
                         "id %S at position %zu is not in the vocabulary, whose highest id is %ld: use the "
@@ -95,11 +95,10 @@ static bool decode_into(const bpe_tokenizer *t, const id_source *ids, unsigned f
 }
 
 /* With the name of an error handler this gives a str, and else bytes. */
-static PyObject *decode(PyObject *capsule, PyObject *source, unsigned flags, const char *errors,
+static PyObject *decode(const handle *h, PyObject *source, unsigned flags, const char *errors,
                         size_t first_position) {
-    handle *h;
     id_source ids;
-    if (!to_handle(capsule, &h) || !open_ids(source, &ids)) return NULL;
+    if (!open_ids(source, &ids)) return NULL;
     byte_list text = {0};
     bool decoded;
     GUARDED(source, source, decoded = decode_into(h->tokenizer, &ids, flags, first_position, &text));
@@ -111,28 +110,16 @@ static PyObject *decode(PyObject *capsule, PyObject *source, unsigned flags, con
     return result;
 }
 
-static PyObject *py_decode_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule, *source;
+static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *args) {
+    handle *h;
+    PyObject *source;
     unsigned flags;
     Py_ssize_t first_position;
-    if (!PyArg_ParseTuple(args, "OOIn", &capsule, &source, &flags, &first_position)) return NULL;
-    return decode(capsule, source, flags, NULL, (size_t)first_position);
+    if (!PyArg_ParseTuple(args, "O&OIn", to_handle, &h, &source, &flags, &first_position)) return NULL;
+    return decode(h, source, flags, NULL, (size_t)first_position);
 }
 
-/* From a handle, ids, errors, skip_special and skip_unknown, which are read by hand for speed. */
-static PyObject *py_decode(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    if (count != 5) return PyErr_Format(PyExc_TypeError, "decode takes a handle, ids and three options");
-    if (!PyUnicode_Check(args[2]))
-        return PyErr_Format(PyExc_TypeError, "errors must be a name such as \"replace\", not %R", args[2]);
-    const char *errors = PyUnicode_AsUTF8AndSize(args[2], NULL);
-    int special = errors ? PyObject_IsTrue(args[3]) : -1,
-        unknown = special < 0 ? -1 : PyObject_IsTrue(args[4]);
-    if (unknown < 0) return NULL;
-    unsigned flags = (special ? BPE_SKIP_SPECIAL : 0) | (unknown ? BPE_SKIP_UNKNOWN : 0);
-    return decode(args[0], args[1], flags, errors, 0);
-}
-
-// %% nbs/02_csrc/32_binding_decoding.ipynb cell 7 fence 0
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 8 fence 0
 typedef struct {
     PyObject base;
     bpe_stream *stream;
@@ -163,7 +150,7 @@ static bool add_stops(bpe_stream *s, PyObject *stops) {
 }
 
 /* From a handle, flags, errors, a prompt and a tuple of stop strings. */
-static int start_stream(PyObject *object, PyObject *args, PyObject *Py_UNUSED(names)) {
+static int start_stream(PyObject *object, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     stream_object *self = (stream_object *)object;
     handle *h;
     unsigned flags;
@@ -195,7 +182,7 @@ static void free_stream(PyObject *object) {
     Py_DECREF(type);
 }
 
-// %% nbs/02_csrc/32_binding_decoding.ipynb cell 7 fence 1
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 9 fence 0
 static PyObject *next_text_of(stream_object *self, PyObject *number) {
     uint32_t id;
     const char *text;
@@ -209,10 +196,10 @@ static PyObject *next_text_of(stream_object *self, PyObject *number) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, self->handler);
 }
 
-static PyObject *stream_step(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    bool by_name = names && Py_SIZE(names);
-    if (count + (by_name ? Py_SIZE(names) : 0) != 1 ||
-        (by_name && PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, 0), "token_id")))
+static PyObject *stream_step(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+    if (count + named != 1 ||
+        (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "token_id")))
         return PyErr_Format(PyExc_TypeError, "step takes one argument, token_id");
     PyObject *text;
     GUARDED(self, self, text = next_text_of((stream_object *)self, args[0]));
@@ -229,7 +216,7 @@ static PyObject *stream_stopped(PyObject *self, void *Py_UNUSED(context)) {
     return PyBool_FromLong(bpe_stream_stopped(((stream_object *)self)->stream));
 }
 
-// %% nbs/02_csrc/32_binding_decoding.ipynb cell 7 fence 2
+// %% nbs/02_csrc/32_binding_decoding.ipynb cell 10 fence 0
 static PyObject *state_of(bpe_stream *s) {
     drop_shown(s);
     return Py_BuildValue("NNiii", bytes_of((span){s->text.items, s->text.count}),
@@ -275,8 +262,5 @@ static bool add_stream_type(PyObject *module) {
                                   {0}};
     static PyType_Spec spec = {"bpe_nbdev._engine.Stream", sizeof(stream_object), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-    PyObject *type = PyType_FromSpec(&spec);
-    bool added = type && PyModule_AddObjectRef(module, "Stream", type) == 0;
-    Py_XDECREF(type);
-    return added;
+    return add_type(module, &spec);
 }

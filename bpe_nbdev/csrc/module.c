@@ -5,26 +5,38 @@
 #include "binding_encoding.c"
 #include "binding_many.c"
 #include "binding_decoding.c"
+#include "binding_methods.c"
 #include "binding_files.c"
 #include "binding_training.c"
 #include "offsets.c"
 #include "rows.c"
+#include "columns.c"
 #include "shortcut.c"
+
+#define FAST_CALL(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
+#define DIRECT_CALL(function) FAST_CALL(function) | METH_KEYWORDS
 
 static PyMethodDef functions[] = {
     {"load", py_load, METH_O, NULL},
     {"parsed", py_parsed, METH_O, NULL},
     {"needs_python", py_needs_python, METH_O, NULL},
-    {"encode", (PyCFunction)(void (*)(void))py_encode, METH_FASTCALL, NULL},
+    {"encode", FAST_CALL(py_encode), NULL},
     {"encode_many", py_encode_many, METH_VARARGS, NULL},
     {"offsets", py_offsets, METH_VARARGS, NULL},
+    {"columns", py_columns, METH_VARARGS, NULL},
     {"shortcut", py_shortcut, METH_VARARGS, NULL},
-    {"take_shortcut", (PyCFunction)(void (*)(void))py_take_shortcut, METH_FASTCALL, NULL},
-    {"fill_rows", py_fill_rows, METH_VARARGS, NULL},
-    {"encode_usual", (PyCFunction)(void (*)(void))py_encode_usual, METH_FASTCALL, NULL},
+    {"take_shortcut", FAST_CALL(py_take_shortcut), NULL},
     {"id_lists", py_id_lists, METH_VARARGS, NULL},
-    {"decode", (PyCFunction)(void (*)(void))py_decode, METH_FASTCALL, NULL},
-    {"decode_bytes", py_decode_bytes, METH_VARARGS, NULL},
+    {"decode", py_decode, METH_VARARGS, NULL},
+    {"try_encode", DIRECT_CALL(py_try_encode), NULL},
+    {"try_encode_array", DIRECT_CALL(py_try_encode_array), NULL},
+    {"try_count", DIRECT_CALL(py_try_count), NULL},
+    {"try_encode_batch", DIRECT_CALL(py_try_encode_batch), NULL},
+    {"try_decode", DIRECT_CALL(py_try_decode), NULL},
+    {"try_decode_bytes", DIRECT_CALL(py_try_decode_bytes), NULL},
+    {"try_decode_batch", DIRECT_CALL(py_try_decode_batch), NULL},
+    {"try_call_transformers", DIRECT_CALL(py_try_call_transformers), NULL},
+    {"try_encode_transformers", DIRECT_CALL(py_try_encode_transformers), NULL},
     {"split", py_split, METH_VARARGS, NULL},
     {"utf8_prefix", py_utf8_prefix, METH_O, NULL},
     {"texts_at", py_texts_at, METH_VARARGS, NULL},
@@ -46,7 +58,7 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
-// %% nbs/02_csrc/39_module.ipynb cell 1 fence 1
+// %% nbs/02_csrc/39_module.ipynb cell 2 fence 0
 static const struct {
     const char *name;
     long value;
@@ -77,7 +89,7 @@ static bool add_constants(PyObject *module) {
     return PyModule_AddStringConstant(module, "SOURCE_DIGEST", QUOTED_VALUE(SOURCE_DIGEST)) == 0;
 }
 
-// %% nbs/02_csrc/39_module.ipynb cell 1 fence 2
+// %% nbs/02_csrc/39_module.ipynb cell 2 fence 1
 static bool draw_hash_seed(void) {
     if (hash_seed) return true; /* tables that were built with it may still be in use */
     PyObject *os = PyImport_ImportModule("os");
@@ -93,12 +105,12 @@ PyMODINIT_FUNC PyInit__engine(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine",
                                      .m_methods = functions};
     use_vectors = has_vectors();
-    if (!draw_hash_seed() || !make_owner_type()) return NULL;
+    if (!draw_hash_seed() || !intern_names() || !make_owner_type()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
 #ifdef Py_GIL_DISABLED
     PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif
-    if (!add_constants(module) || !add_stream_type(module)) Py_CLEAR(module);
+    if (!add_constants(module) || !add_stream_type(module) || !add_method_type(module)) Py_CLEAR(module);
     return module;
 }

@@ -1,63 +1,69 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/17_drop_in/05_rows.ipynb cell 13 fence 0
+// %% nbs/17_drop_in/05_rows.ipynb cell 14 fence 0
+#define LONGEST_ROW SIZE_MAX /* as the width to pad to */
+
 typedef struct {
-    span before, after; /* of int64 */
-    long long inside, filler;
-    bool holds_ids, pads_left;
+    size_t room, added; /* for a text's own ids, and around them */
+    size_t width, multiple;
+    bool cuts_left, pads_left;
+} row_layout;
+
+typedef struct {
+    const uint32_t *values; /* or NULL, for `value` each time */
+    uint32_t value;
+    size_t count;
+} run;
+
+typedef struct {
+    run before, after;
+    uint32_t inside, filler;
+    bool holds_ids;
 } column;
 
-static int64_t *repeat(int64_t *out, int64_t value, size_t count) {
-    for (size_t i = 0; i < count; i++) out[i] = value;
-    return out + count;
+/* The ids of a text that truncation keeps. */
+static run kept_ids(const row_layout *layout, id_rows rows, size_t row) {
+    const size_t start = (size_t)rows.offsets[row], end = (size_t)rows.offsets[row + 1];
+    const size_t count = smaller(end - start, layout->room);
+    return (run){count ? rows.ids + (layout->cuts_left ? end - count : start) : NULL, 0, count};
 }
 
-static int64_t *copy_values(int64_t *out, span values) {
-    if (values.length) memcpy(out, values.data, values.length / 8 * 8);
-    return out + values.length / 8;
-}
-
-static void fill_row(int64_t *out, const column *c, const uint32_t *ids, size_t count, size_t padding) {
-    if (c->pads_left) out = repeat(out, c->filler, padding);
-    out = copy_values(out, c->before);
-    if (c->holds_ids)
-        for (size_t i = 0; i < count; i++) out[i] = ids[i];
-    else repeat(out, c->inside, count);
-    out = copy_values(out + count, c->after);
-    if (!c->pads_left) repeat(out, c->filler, padding);
-}
-
-/* `places` has the start and end of each row's ids. If they do not fit, this raises the error. */
-static bool fill_rows(Py_buffer *rows, const column *c, span ids, place_list places) {
-    const size_t width = places.count ? (size_t)rows->len / 8 / places.count : 0;
-    const size_t added = c->before.length / 8 + c->after.length / 8;
-    for (size_t row = 0; row < places.count; row++) {
-        const uint64_t *place = places.items + 2 * row;
-        const size_t count = (size_t)(place[1] - place[0]);
-        if (!fits(place, (span){ids.data, ids.length / 4})) return false;
-        if (added + count > width) return PyErr_Format(PyExc_ValueError, "the rows are too narrow") != NULL;
-        fill_row((int64_t *)rows->buf + row * width, c, (const uint32_t *)ids.data + place[0], count,
-                 width - added - count);
+/* The length to which shorter rows are padded. */
+static size_t padded_width(const row_layout *layout, id_rows rows) {
+    size_t width = layout->width == LONGEST_ROW ? 0 : layout->width;
+    for (size_t row = 0; layout->width == LONGEST_ROW && row < rows.count; row++) {
+        size_t length = layout->added + kept_ids(layout, rows, row).count;
+        if (length > width) width = length;
     }
-    return true;
+    return (width + layout->multiple - 1) / layout->multiple * layout->multiple;
 }
 
-/* `inside` is None for the column of ids. */
-static PyObject *py_fill_rows(PyObject *Py_UNUSED(module), PyObject *args) {
-    Py_buffer rows, ids;
-    PyObject *places, *before, *inside, *after;
-    int pads_left;
-    long long filler;
-    if (!PyArg_ParseTuple(args, "w*y*SpSOSL", &rows, &ids, &places, &pads_left, &before, &inside, &after,
-                          &filler))
-        return NULL;
-    column c = {.before = span_of_bytes(before),
-                .after = span_of_bytes(after),
-                .inside = inside == Py_None ? 0 : PyLong_AsLongLong(inside),
-                .filler = filler,
-                .holds_ids = inside == Py_None,
-                .pads_left = pads_left};
-    bool filled = !PyErr_Occurred() && fill_rows(&rows, &c, span_of(&ids), places_in(places));
-    PyBuffer_Release(&rows);
-    PyBuffer_Release(&ids);
-    return filled ? Py_NewRef(Py_None) : NULL;
+static size_t row_length(const row_layout *layout, run ids, size_t width) {
+    return layout->added + ids.count > width ? layout->added + ids.count : width;
+}
+
+typedef struct {
+    run runs[5];
+    size_t length;
+} row_runs;
+
+static row_runs runs_of(const row_layout *layout, const column *c, run ids, size_t width) {
+    const size_t length = row_length(layout, ids, width);
+    const run padding = {NULL, c->filler, length - layout->added - ids.count};
+    const run text = c->holds_ids ? ids : (run){NULL, c->inside, ids.count};
+    row_runs row = {{{0}, c->before, text, c->after, {0}}, length};
+    row.runs[layout->pads_left ? 0 : 4] = padding;
+    return row;
+}
+
+static void write_row(int64_t *restrict out, const row_runs *row) {
+    for (const run *r = row->runs; r < row->runs + COUNT_OF(row->runs); out += r++->count) {
+        const run own = *r;
+        size_t i = 0;
+        for (; i + 8 <= own.count; i += 8) /* a fixed length becomes vector instructions */
+            if (own.values)
+                for (size_t j = 0; j < 8; j++) out[i + j] = own.values[i + j];
+            else
+                for (size_t j = 0; j < 8; j++) out[i + j] = own.value;
+        for (; i < own.count; i++) out[i] = own.values ? own.values[i] : own.value;
+    }
 }

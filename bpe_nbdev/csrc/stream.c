@@ -19,7 +19,7 @@ struct bpe_stream {
     bool stopped, flushed;
 };
 
-// %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 1
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 7 fence 0
 /* There is no valid character at p. How many bytes there could be the start of one, or else 1? */
 static size_t broken_length(const uint8_t *p, const uint8_t *end) {
     uint8_t least = *p == 0xE0 ? 0xA0 : *p == 0xF0 ? 0x90 : 0x80;
@@ -51,7 +51,7 @@ static void move_characters(bpe_stream *s, bool is_last) {
     for (s->bytes.count = 0; p < end; p++) s->bytes.items[s->bytes.count++] = *p;
 }
 
-// %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 2
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 8 fence 0
 static size_t match_after(const stop_string *stop, size_t matched, uint8_t byte) {
     while (matched && stop->text[matched] != byte) matched = stop->next_match[matched];
     return matched + (stop->text[matched] == byte);
@@ -73,7 +73,7 @@ bpe_status bpe_stream_stop_at(bpe_stream *s, const void *text, size_t length) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 3
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 8 fence 1
 /* Search the text from this place on, and set s->shown. */
 static void find_stops(bpe_stream *s, size_t from, bool is_last) {
     size_t end = s->text.count, first_whole = end, first_begun = end;
@@ -97,7 +97,7 @@ static bool is_stop(const bpe_stream *s, span token) {
     return false;
 }
 
-// %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 4
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 9 fence 0
 static void drop_shown(bpe_stream *s) {
     size_t held = s->stopped ? 0 : s->text.count - s->shown;
     if (held) memmove(s->text.items, s->text.items + s->shown, held);
@@ -138,7 +138,7 @@ static bpe_status feed_id(bpe_stream *s, uint32_t id) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/23_decode_stream.ipynb cell 6 fence 5
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 10 fence 0
 bpe_status bpe_stream_new(const bpe_tokenizer *t, const uint32_t *prompt, size_t count, unsigned flags,
                           bpe_stream **stream) {
     if (stream) *stream = NULL;
@@ -164,6 +164,16 @@ void bpe_stream_free(bpe_stream *s) {
     for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]);
 }
 
+// %% nbs/02_csrc/23_decode_stream.ipynb cell 11 fence 0
+static inline bool passes_through(bpe_stream *s, uint32_t id, span *token) {
+    unsigned flags = s->flags;
+    if (s->stops.count || s->bytes.count || s->flushed || !(flags & CONTINUES)) return false;
+    if (shown_bytes(s->tokenizer, id, &flags, token) != BPE_OK) return false;
+    uint8_t all_bits = 0;
+    for (size_t i = 0; i < token->length; i++) all_bits |= token->data[i];
+    return all_bits < 0x80 || utf8_prefix(*token) == token->length;
+}
+
 static bpe_status give_shown(const bpe_stream *s, bpe_status status, const char **text, size_t *length) {
     *length = status == BPE_OK ? s->shown : 0;
     *text = *length ? (const char *)s->text.items : "";
@@ -172,7 +182,11 @@ static bpe_status give_shown(const bpe_stream *s, bpe_status status, const char 
 
 bpe_status bpe_stream_step(bpe_stream *s, uint32_t id, const char **text, size_t *length) {
     if (!s || !text || !length) return BPE_BAD_ARGUMENT;
-    return give_shown(s, feed_id(s, id), text, length);
+    span token;
+    if (!passes_through(s, id, &token)) return give_shown(s, feed_id(s, id), text, length);
+    *text = (const char *)token.data;
+    *length = token.length;
+    return BPE_OK;
 }
 
 bpe_status bpe_stream_flush(bpe_stream *s, const char **text, size_t *length) {

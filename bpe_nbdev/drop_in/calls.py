@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .following import StandIn
-from .rows import Layout, Settings, as_arrays
-from .snapshots import CHARACTERS_AN_ID, backend_threads, heads_of, lists_of_ids
+from .rows import Layout, Settings, columns_of
+from .snapshots import backend_threads, batch_of, heads_of, lists_of_ids
 from ..engine.batch import Batch
 
 # %% ../../nbs/17_drop_in/07_calls.ipynb #851d454d
@@ -95,9 +95,6 @@ def settings_for(tokenizer: Any, options: Options) -> Settings:
     return Settings(options.add_special_tokens, bool(splits), truncation, padding)
 
 # %% ../../nbs/17_drop_in/07_calls.ipynb #014b4e04
-_WORTH_ARRAYS = 8  # texts: for fewer, NumPy's calls cost more than lists do
-
-
 class Call:
     """Texts, and how they are to be encoded."""
 
@@ -111,11 +108,11 @@ class Call:
     def _whole_rows(self) -> list[list[int]]:
         return lists_of_ids(self._encoder, self.texts, backend_threads)
 
-    def _heads(self) -> Batch | None:
-        """At least the ids that truncation keeps, or `None` if it is likely to keep all, or keeps the last."""
+    def _batch(self, needs_all: bool) -> Batch:
+        """All the ids, or at least those that truncation keeps."""
         room = self.layout.room
-        if room is None or self.layout.cuts_left or max(map(len, self.texts)) <= CHARACTERS_AN_ID * room:
-            return None
+        if needs_all or room is None or self.layout.cuts_left:
+            return batch_of(self._encoder, self.texts, backend_threads)
         return heads_of(self._encoder, self.texts, room, backend_threads)
 
     def offsets_of(self, rows: list[list[int]]) -> list[list[tuple[int, int]]]:
@@ -143,29 +140,15 @@ class Call:
         """The library's own `Encoding` of each text."""
         return self.stand_in.snapshot.by_the_library(self.texts, self.stand_in.processor, self.settings)
 
-    def lists(self, names: Sequence[str], with_offsets: bool) -> dict[str, Any]:
-        """The named columns, of which the first is the ids, as lists."""
-        heads = None if with_offsets else self._heads()
-        whole = heads.tolist() if heads else self._whole_rows()
-        rows = self.layout.truncated(whole)
-        columns: dict[str, Any] = {"input_ids": self.layout.as_lists("input_ids", rows)}
-        for name in names[1:]:
-            columns[name] = self.layout.constant_lists(name, rows)
+    def columns(self, names: Sequence[str], with_offsets: bool, as_arrays: bool = False) -> dict[str, Any]:
+        """The named columns, of which the first is the ids. They are lists where no array can be made."""
+        batch = self._batch(needs_all=with_offsets)
+        columns = columns_of(self.layout, batch, names, as_arrays)
         if with_offsets:
-            columns["offset_mapping"] = self.offsets_of(whole)
+            offsets = self.offsets_of(batch.tolist())
+            are_lists = isinstance(columns["input_ids"], list)
+            columns["offset_mapping"] = offsets if are_lists else np.array(offsets, np.int64)
         return columns
-
-    def arrays(self, names: Sequence[str], with_offsets: bool) -> dict[str, Any] | None:
-        """The same as arrays, or `None` if the rows differ in length or are empty."""
-        if with_offsets or len(self.texts) < _WORTH_ARRAYS:
-            lists = self.lists(names, with_offsets)
-            if len(set(map(len, lists["input_ids"]))) > 1:
-                return None
-            arrays = {name: np.array(rows, np.int64) for name, rows in lists.items()}
-        else:
-            batch = self._heads() or Batch(*self._encoder.encode_all(self.texts, backend_threads()))
-            arrays = as_arrays(self.layout, batch, names) or {}
-        return arrays if arrays and arrays["input_ids"].size else None
 
 # %% ../../nbs/17_drop_in/07_calls.ipynb #bbbd20d8
 read_by_transformers = ContextVar("read_by_transformers", default=False)

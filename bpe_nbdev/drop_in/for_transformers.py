@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from .._engine import take_shortcut
+import bpe_nbdev._engine as _engine
 from .calls import Options, read_by_transformers
 from .changes import encoding_state, state_of
 from .following import Decoder, follower_of, former_special_tokens
-from .plans import PLAIN_SHORTCUT, answer, new_plan, texts_in
+from .plans import answer, new_plan, texts_in
+from ..support.arguments import direct
 from ..support.errors import import_extra
 
 # %% ../../nbs/17_drop_in/10_transformers.ipynb #131e1221
@@ -102,14 +103,13 @@ def _decoded(tokenizer: Any, ids: Any, skip_special: Any, clean_up: Any) -> str 
 class _Shortcuts(_Stock):  # type: ignore[misc]
     """For the classes that change none of the methods which these skip."""
 
+    @direct(_engine.try_call_transformers)
     def __call__(self, text: Any = None, *args: Any, **options: Any) -> Any:
-        shortcut = None if args or options else getattr(self._tokenizer, PLAIN_SHORTCUT, None)
-        if shortcut is not None and (result := take_shortcut(shortcut, self, text)) is not None:
-            return result
         if not args and (result := answer(self, text, options)) is not None:
             return result
         return super().__call__(text, *args, **options)
 
+    @direct(_engine.try_encode_transformers)
     def encode(self, text: Any, *args: Any, **options: Any) -> Any:
         if not args and (result := answer(self, text, options)) is not None:
             return result.data["input_ids"]

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL', 'SKIP_UNKNOWN', 'HEAP_ONLY', 'AS_SEGMENTS',
            'AS_PIECES', 'AS_FRAGMENTS', 'FIRST_CONTINUES', 'LAST_GOES_ON', 'NARROW_IDS', 'LEND_IDS', 'FROM_ZERO',
-           'AS_LIST', 'AS_ARRAY', 'AS_COUNT', 'UINT16', 'UINT32', 'INT64', 'Pieces', 'unpack', 'readable_ids', 'Engine',
-           'engine_from', 'why_python']
+           'UINT16', 'UINT32', 'INT64', 'Pieces', 'unpack', 'readable_ids', 'Engine', 'engine_from', 'why_python']
 
 # %% ../../nbs/14_engine/01_engine.ipynb #7b35aa70
 import json
@@ -22,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import bpe_nbdev._engine as _engine
+from ..core.lookup import TokenIndex, index_of
 from ..core.machines import NeedsPython
 from bpe_nbdev.core.model import (
     BEHAVIORS,
@@ -39,6 +39,7 @@ from bpe_nbdev.core.model import (
 from ..core.native_file import pack
 from ..core.split_tables import split_tables
 from ..core.steps import describe_split
+from .batch import Batch
 from ..support.errors import warn
 from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
 
@@ -58,7 +59,6 @@ LAST_GOES_ON = _engine.LAST_GOES_ON
 NARROW_IDS = _engine.NARROW_IDS
 LEND_IDS = _engine.LEND_IDS
 FROM_ZERO = _engine.FROM_ZERO
-AS_LIST, AS_ARRAY, AS_COUNT = range(3)  # the forms of one text's ids
 UINT16, UINT32, INT64 = np.dtype(np.uint16), np.dtype(np.uint32), np.dtype(np.int64)  # quicker to pass than types
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
@@ -192,8 +192,8 @@ def readable_ids(ids: Any) -> Any:
 class Engine:
     """A native file, loaded into C. Any number of threads may share it."""
 
-    def __init__(self, native_file: bytes, unpacked: Model | None = None) -> None:
-        self.handle = _engine.load(native_file)
+    def __init__(self, source: bytes | object, unpacked: Model | None = None) -> None:
+        self.handle = _engine.load(source) if isinstance(source, bytes) else source  # which is a handle already
         self.model = unpacked or unpack(self.handle)
         self.needs_python = _engine.needs_python(self.handle)
 
@@ -211,6 +211,11 @@ class Engine:
         """The most bytes that a token has."""
         return int(np.diff(self.model.token_offsets).max(initial=0))
 
+    @cached_property
+    def index(self) -> TokenIndex:
+        """What finds ids by their spellings."""
+        return index_of(self.model)
+
     def encode(self, text: Text, allowed: bytes | None = None, flags: int = 0) -> list[int]:
         """Encode one text. `allowed` has a byte for each id, not 0 for an allowed special token."""
         return _engine.encode(self.handle, text, allowed, flags)
@@ -222,13 +227,19 @@ class Engine:
         ids, ends = _engine.encode_many(self.handle, tuple(texts), allowed, flags, dropout, seed, stop_if_cancelled)
         return np.frombuffer(ids, UINT16 if flags & NARROW_IDS else UINT32), np.frombuffer(ends, INT64)
 
+    def batch(self, ids: Ids, offsets: NDArray[np.int64], with_eos: bool) -> Batch:
+        """Some texts' ids as a `Batch`, which knows what to pad them with."""
+        model = self.model
+        filler = model.eos_id if model.pad_id is None else model.pad_id
+        return Batch(ids, offsets, filler or 0, model.eos_id if with_eos else None)
+
     def spellings(self, texts: Iterable[Text]) -> list[int]:
         """The id of each special token whose spelling is in the texts, as often as it is."""
         return memoryview(_engine.spellings(self.handle, tuple(texts), stop_if_cancelled)).cast("I").tolist()
 
     def decode(self, ids: Iterable[int], flags: int = 0, first_position: int = 0) -> bytes:
         """Join the tokens of `ids`. An error counts their positions from `first_position`."""
-        return _engine.decode_bytes(self.handle, readable_ids(ids), flags, first_position)
+        return _engine.decode(self.handle, readable_ids(ids), flags, first_position)
 
     def split(self, text: bytes, use_blocks: bool = True) -> list[bytes]:
         """Cut text into pieces with the model's split."""

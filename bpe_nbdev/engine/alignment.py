@@ -17,7 +17,7 @@ import regex
 from numpy.typing import NDArray
 
 from ..core.added import first_pass, second_pass
-from ..core.model import NO_ID, Ids, Model, as_bytes
+from ..core.model import NO_ID, Ids, Model, Text, as_bytes
 from ..core.normalizing import extra_spaces, rewritten, squeezed
 from ..core.splitting import as_characters, from_characters
 from ..corpus.plain import Bundle
@@ -155,14 +155,14 @@ def spans_by_job(engine: Engine, data: bytes, unit: str, choices: Choices) -> It
         offset += len(text if in_characters else job.texts[0])
 
 
-def span_array(engine: Engine, data: bytes, unit: str, choices: Choices) -> Spans:
+def span_array(engine: Engine, text: Text, unit: str, choices: Choices) -> Spans:
     """A row of start and end for each token, counted in `"byte"` or in `"char"`."""
     joined = array.array("q")  # which grows in place
-    for found in spans_by_job(engine, data, unit, choices):
+    for found in spans_by_job(engine, as_bytes(text), unit, choices):
         joined.frombytes(found.astype(np.int64, copy=False).tobytes())
     return np.frombuffer(joined, np.int64).reshape(-1, 2)
 
 
-def spans(engine: Engine, data: bytes, unit: str, choices: Choices) -> list[tuple[int, int]]:
+def spans(engine: Engine, text: Text, unit: str, choices: Choices) -> list[tuple[int, int]]:
     """The same, as a list."""
-    return list(zip(*span_array(engine, data, unit, choices).T.tolist(), strict=True))
+    return list(zip(*span_array(engine, text, unit, choices).T.tolist(), strict=True))

@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 
 import bpe_nbdev._engine as _engine
 from ..core.model import Ids
-from . import INT64, UINT32
 from ..support.errors import one_of, whole_number
 
 # %% ../../nbs/14_engine/05_batch.ipynb #ff34289e
+_UINT32 = np.dtype(np.uint32)  # quicker to compare with than the type
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """The ids of several texts: those of text `i` are `ids[offsets[i] : offsets[i + 1]]`."""
@@ -42,8 +44,10 @@ class Batch:
 
     def tolist(self) -> list[list[int]]:
         """A list of ids for each text."""
-        ids, offsets = np.ascontiguousarray(self.ids), np.ascontiguousarray(self.offsets, INT64)
-        return _engine.id_lists(ids, offsets) if ids.dtype == UINT32 else [row.tolist() for row in self]
+        ids = np.ascontiguousarray(self.ids)
+        if ids.dtype != _UINT32:
+            return [row.tolist() for row in self]
+        return _engine.id_lists(ids, np.asarray(self.offsets, np.int64).tobytes())
 
     def padded(
         self,

@@ -21,7 +21,7 @@ from . import Engine
 from .alignment import span_array
 from .encoding import Choices, encode_job
 from .jobs import Job
-from .surrogates import replace_surrogates
+from ..support.arguments import replace_surrogates
 from ..support.errors import one_of, whole_number
 
 # %% ../../nbs/14_engine/08_chunking.ipynb #eafe397e

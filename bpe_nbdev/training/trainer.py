@@ -25,10 +25,11 @@ from ..core.pipeline import model_from_merges
 from ..core.steps import SplitChoice, split_steps
 from ..core.training import TIE_BREAKS
 from ..engine import Engine, Pieces
+from ..support.arguments import DEFAULT_SPLIT
 from ..support.display import progress_bar
 from ..support.errors import one_of, warn, whole_number
 from .counting import CountOptions
-from .piece_counts import DEFAULT_SPLIT, first_cutter
+from .piece_counts import first_cutter
 from .sources import AS_IT_COMES, Balance, Counted, Sources, count_sources, named_sources
 
 # %% ../../nbs/08_training/05_trainer.ipynb #77af8de1

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from generators import later_models, random_text, trained_model
 
-from bpe_nbdev import _engine
+from bpe_nbdev import Tokenizer, _engine
 from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.drop_in.offsets import OffsetFinder
+from bpe_nbdev.drop_in.rows import Column, Layout, Settings
 from bpe_nbdev.engine import LEND_IDS, NARROW_IDS, Engine, Pieces
 from bpe_nbdev.engine.decoding import StreamDecoder
 from bpe_nbdev.reference import model_from_merges
@@ -34,11 +35,20 @@ class Result:
     _tokenizer, side = None, "left"
 
 
-def by_shortcut(engine, text):
-    columns = ("ids", (1,), None, (2, 3)), ("mask", (), 1, ())
+def padded_layout():
+    columns = {"input_ids": Column([1], 0, [2, 3]), "attention_mask": Column([1], 1, [1, 1])}
+    padding = {"length": None, "pad_to_multiple_of": 2, "direction": "left", "pad_id": 700}
+    settings = Settings(truncation={"max_length": 30, "direction": "right"}, padding=padding)
+    return Layout(columns, settings).for_c(list(columns))
+
+
+LAYOUT = padded_layout()
+
+
+def by_shortcut(engine, texts):
     classes, state = (Result, Result, None, None), ((True, "side", "left"),)
-    shortcut = _engine.shortcut((engine.handle, None, 0), (999, 30, True, 2), columns, state, slice, classes)
-    return _engine.take_shortcut(shortcut, Result, text).data
+    shortcut = _engine.shortcut((engine.handle, None, 0), LAYOUT, state, (2, slice), classes, (False, None))
+    return _engine.take_shortcut(shortcut, Result, None, texts).data
 
 
 def use_everything(model):
@@ -49,7 +59,7 @@ def use_everything(model):
     total = Pieces.add_up_on(1, [pieces, pieces]), engine.spellings([TEXT, bytearray(b"a"), PACKED])
     total += tuple(engine.encode_many([TEXT, PACKED], flags=f)[0].tolist() for f in (NARROW_IDS, LEND_IDS, LEND_IDS))
     total += _engine.encode_many(engine.handle, (TEXT, "é " * 99), None, 0, 0.0, 0, None, 20)[1:]
-    total += (by_shortcut(engine, "é the Word"),)
+    total += (by_shortcut(engine, "é the Word"), by_shortcut(engine, ["é the Word" * 99, ""]))
     stream = StreamDecoder(engine, prompt=ids[:5], stop=["never there", "é!?"])
     total += ("".join(map(stream.step, ids[5:])) + stream.flush(),)
     total += (engine.learn((pieces,) * 4, 20, parity=(b"\1" * 16, 2)),)
@@ -85,15 +95,21 @@ def test_an_engine_that_failed_to_build_its_trie_can_try_again():
     assert number > 10
 
 
-def filled(rows, ids, places):
-    _engine.fill_rows(rows, ids, places, True, bytes(8), None, bytes(8), 7)
-    return rows.tobytes()
+@pytest.mark.parametrize("offsets", [[0, 4], [2, 1], [-1, 0]])
+def test_rows_are_not_read_past_their_ends(offsets):
+    with pytest.raises(ValueError, match="do not fit"):
+        _engine.columns(LAYOUT, np.arange(3, dtype=np.uint32), np.array(offsets).tobytes(), True)
 
 
-@pytest.mark.parametrize("places", [[0, 4], [2, 1], [0, 3], [-1, 0]])
-def test_rows_are_not_filled_past_their_ends(places):
-    with pytest.raises(ValueError, match=r"do not fit|too narrow"):
-        filled(np.zeros(4, np.int64), np.arange(3, dtype=np.uint32), np.array(places).tobytes())
+def as_bytes(function):
+    """The function, for results that are arrays or hold them."""
+
+    def call(*arguments):
+        result = function(*arguments)
+        arrays = result.values() if isinstance(result, dict) else [getattr(result, "ids", result)]
+        return [array.tobytes() for array in arrays]
+
+    return call
 
 
 def test_each_allocation_of_python_objects_fails_in_turn():
@@ -101,19 +117,25 @@ def test_each_allocation_of_python_objects_fails_in_turn():
     engine, text = Engine.of(MODEL), TEXT[:300]
     handle, pieces, ids = engine.handle, tuple(engine.count([text])), engine.encode(text)
     sentence = "é the Word " * 30  # long enough for offsets that are not Python's shared small ints
+    tok, rows = Tokenizer(MODEL), (np.array([300, 2**20, 70_000], np.uint32), np.array([0, 1, 3]).tobytes())
     calls = [
         (_engine.parsed, (handle,)),
         (_engine.encode, (handle, "é the Word", None, 0)),
         (_engine.encode_many, (handle, (text, "é"), None, 0, 0.0, 0, None)),
         (_engine.parsed, (pack(MODEL),)),
-        *((_engine.encode_usual, (handle, form, text * 9, "all", False, False, False)) for form in range(3)),
-        (_engine.id_lists, (np.array([300, 2**20, 70_000], np.uint32), np.array([0, 1, 3]))),
-        (_engine.decode_bytes, (handle, ids, 0, 0)),
-        (_engine.decode, (handle, ids, "replace", False, False)),
+        (_engine.try_encode, (tok, text * 9)),
+        (_engine.try_count, (tok, text * 9)),
+        (as_bytes(_engine.try_encode_array), (tok, text * 9)),
+        (as_bytes(_engine.try_encode_batch), (tok, [text, "é"])),
+        (_engine.id_lists, rows),
+        (_engine.decode, (handle, ids, 0, 0)),
+        (_engine.try_decode_batch, (tok, [ids, ids])),
         (lambda *given: _engine.Stream(*given).step(ids[0]), (handle, 0, "replace", ids, ("é", "stop"))),
         (lambda *given: _engine.Stream(*given)._state(), (handle, 0, "strict", [0xF0, 0x9F], ())),
         (OffsetFinder(MODEL, []).find, (sentence, engine.encode(sentence), 0, len(engine.encode(sentence)))),
-        (filled, (np.zeros((2, 4), np.int64), np.arange(3, dtype=np.uint32), np.array([0, 1, 1, 3]).tobytes())),
+        (_engine.columns, (LAYOUT, *rows, False)),
+        (as_bytes(_engine.columns), (LAYOUT, *rows, True)),
+        (by_shortcut, (engine, [sentence, "a"])),
         (by_shortcut, (engine, sentence)),
         (_engine.split, (handle, text, True)),
         (_engine.count, (handle, (text,), None)),

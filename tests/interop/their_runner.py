@@ -12,7 +12,6 @@ import pytest
 
 import bpe_nbdev
 from bpe_nbdev import _engine
-from bpe_nbdev.drop_in import for_transformers
 from bpe_nbdev.engine import Engine
 
 
@@ -22,11 +21,13 @@ class Recorder:
     def __init__(self):
         self.outcomes, self.engine_calls = {}, 0
         Engine.encode = self.counting(Engine.encode)
-        _engine.take_shortcut = for_transformers.take_shortcut = self.counting(_engine.take_shortcut)
+        Engine.encode_many = self.counting(Engine.encode_many)
+        for name in "take_shortcut", "try_call_transformers", "try_encode_transformers":
+            setattr(_engine, name, self.counting(getattr(_engine, name)))  # before the patch imports their users
 
     def counting(self, function):
-        def counted(*args):
-            result = function(*args)
+        def counted(*args, **options):
+            result = function(*args, **options)
             self.engine_calls += result is not None  # a shortcut may decline
             return result
 
@@ -43,9 +44,9 @@ def main(library, engine, report, *tests):
         import tiktoken.load
 
         tiktoken.load.read_file = lambda address: pytest.skip(f"{address} is not in the cache")
+    recorder = Recorder()
     if engine == "ours":
         getattr(bpe_nbdev, f"patch_{library}")()
-    recorder = Recorder()
     pytest.main(["-q", "--tb=short", "-p", "no:cacheprovider", "--rootdir=.", *tests], plugins=[recorder])
     Path(report).write_text(json.dumps(vars(recorder)))
 

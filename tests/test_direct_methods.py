@@ -1,0 +1,74 @@
+"""A direct method's C gives what its Python body gives, and the method passes for an ordinary one."""
+
+import inspect
+import pickle
+import random
+from unittest import mock
+
+import numpy as np
+import pytest
+from generators import ADDED, later_models, odd_model, valid_texts
+from outcomes import outcome
+
+from bpe_nbdev import Batch, Tokenizer, _engine
+
+ENCODING = ["encode", "encode_array", "count", "encode_batch"]
+DECODING = ["decode", "decode_bytes", "decode_batch"]
+SWITCH = [True, True, False, False, 1, None]
+OPTIONS = {
+    "allowed_special": ["all", "all", (), [], set(), None, "none", ADDED[:1]],
+    "errors": ["strict", "replace", "ignore", None],
+    "threads": [None, 1, 2, 0, 1.0],
+    **dict.fromkeys(["bos", "eos", "drop_missing", "skip_special", "skip_unknown"], SWITCH),
+}
+
+
+def comparable(function):
+    def call(*args, **options):
+        result = function(*args, **options)
+        return vars(result) if isinstance(result, Batch) else result
+
+    return call
+
+
+def random_argument(rng, name, texts, vocab_size):
+    if name.endswith("_batch"):
+        items = [random_argument(rng, name.removesuffix("_batch"), texts, vocab_size) for _ in range(rng.randrange(4))]
+        return rng.choice([list, list, tuple])(items)
+    if name in ENCODING:
+        text = rng.choice(texts)
+        return rng.choice([text] * 20 + [text * 500, text.encode(), bytearray(b"ab"), "a\ud800", None])
+    ids = [rng.randrange(vocab_size) for _ in range(rng.randrange(6))]
+    return rng.choice([ids] * 20 + [[*ids, -100], [2**40], [1.0], tuple(ids), np.array(ids, int), "ab"])
+
+
+@pytest.mark.parametrize("name", ENCODING + DECODING)
+def test_the_c_gives_what_the_body_gives(name):
+    quick, method = getattr(_engine, f"try_{name}"), getattr(Tokenizer, name)
+    body = method.__get__(None, Tokenizer)  # like any attribute, that is the Python function's
+    taken, by_c = inspect.signature(method).parameters, []
+    assert type(body) is not type(method)
+    for seed, model in enumerate([odd_model(0, "gpt2"), odd_model(1, "none"), *later_models(0).values()]):
+        rng, tok, texts = random.Random(seed), Tokenizer(model), valid_texts(seed, 30, ADDED)
+        for _ in range(150):
+            argument = random_argument(rng, name, texts, tok.vocab_size)
+            chosen = [option for option in OPTIONS if rng.random() < (0.2 if option in taken else 0.01)]
+            options = {option: rng.choice(OPTIONS[option]) for option in chosen}
+            expected = outcome(comparable(body), tok, argument, **options)
+            assert outcome(comparable(method), tok, argument, **options) == expected, (argument, options)
+            if expected[0] != "error":
+                by_c.append(quick(tok, argument, **options) is not None)
+    assert np.mean(by_c) > 0.6
+
+
+def test_it_passes_for_an_ordinary_method():
+    class Shouting(Tokenizer):
+        def encode(self, text, **options):
+            return super().encode(text.upper(), **options)
+
+    tok = Tokenizer.from_merges([])
+    assert Shouting(tok.model).encode("a") == tok.encode(text="A") == [65]
+    assert pickle.loads(pickle.dumps(tok.encode))("a") == [97]
+    assert inspect.getdoc(tok.encode).startswith("Turn a `str`") and "def encode(" in inspect.getsource(tok.encode)
+    with pytest.raises(TypeError, match="too many positional"):
+        mock.create_autospec(Tokenizer, instance=True).encode("a", "b")

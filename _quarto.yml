@@ -69,6 +69,7 @@ website:
           - 02_csrc/15_joins.ipynb
           - 02_csrc/19_cache.ipynb
           - 02_csrc/21_queue.ipynb
+          - 02_csrc/21_queue_phrases.ipynb
           - 02_csrc/24_cuts.ipynb
           - 02_csrc/27_train.ipynb
           - 02_csrc/28_train_start.ipynb

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from bpe_nbdev import reference
+from bpe_nbdev import Tokenizer, reference
 from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, Split, build_model
 from bpe_nbdev.core.steps import split_steps
 from bpe_nbdev.formats.scores import (
@@ -79,6 +79,20 @@ def sentencepiece_model(seed, **fields):
     pieces += [ScoredPiece(text, -place) for place, text in enumerate(made[len(characters) :] + characters)]
     fields = {"prefix_space": True, "prefix_rule": "always", "space_marks": True, "bos_id": 1, "eos_id": 2} | fields
     return character_model(pieces, merges_by_score(pieces), True, **fields)
+
+
+def phrase_text(rng, most=200):
+    """Few words, so that phrases repeat, with numbers that the superword split cuts and runs that fill a lane."""
+    words = [b" a", b" of", b" ab", b"ba", b",", b"\n", b"  ", b"12", b"1", " 語²".encode(), b" of a" * 12, b"\xff"]
+    return b"".join(rng.choices(words, k=rng.randint(0, most)))
+
+
+def phrase_model(seed):
+    """A model with superwords, which the engine encodes in two stages."""
+    rng = random.Random(seed)
+    texts = [phrase_text(rng) for _ in range(30)]
+    words = reference.train_model(texts, 256 + 14, ("llama3",))
+    return Tokenizer(replace(words, split=("superword",))).extend(texts, 256 + rng.randint(20, 50)).model
 
 
 def later_models(seed):

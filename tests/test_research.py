@@ -1,13 +1,14 @@
 """The guarantees of extending, pruning, truncating and superwords, on awkward texts and vocabularies."""
 
 import random
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pydoc_data.topics import topics
 
 import pytest
-from generators import ADDED, NAMED_SPLITS, odd_model, random_text
+from generators import ADDED, NAMED_SPLITS, odd_model, phrase_model, phrase_text, random_text
 
 from bpe_nbdev import PieceCounts, Tokenizer, crosscheck
 from bpe_nbdev.core.model import NO_ID, build_model
@@ -182,6 +183,24 @@ def test_superwords_are_words_and_then_a_fresh_encoding(split, quietly):
         tok = Tokenizer.train(iter(texts), 300, split=split, superword_after=280)
         expected = plainly_extended(replace(words.model, split=("superword",)), texts, 300 - words.vocab_size)
         assert tok.model.merges.tolist() == expected and not plainly_unreachable(tok.model)
+
+
+@pytest.mark.parametrize("split", [("superword",), (), ("gpt2",)])
+def test_encoding_words_and_then_phrases_equals_the_reference(split):
+    for seed in range(8):
+        rng, model = random.Random(seed), replace(phrase_model(seed), split=split)
+        assert any(re.search(rb"[a-z] ", token) for token in model.tokens())
+        tok, plain = Tokenizer(model), PlainTokenizer(model)
+        for text in [phrase_text(rng, most) for most in (1, 3, 10, 30, 100, 600)] + [random_text(rng)]:
+            assert tok.encode(text) == plain.encode(text), (seed, text)
+
+
+def test_a_phrase_may_be_part_of_an_earlier_merge():
+    of, space_a, phrase = 256, 257, 259
+    pairs = [(111, 102, of), (32, 97, space_a), (phrase, 33, 258), (of, space_a, phrase)]
+    model = build_model([*(bytes([byte]) for byte in range(256)), b"of", b" a", b"of a!", b"of a"], pairs)
+    for shift in range(3):  # so that a lane would end at each place
+        assert Tokenizer(model).encode("c" * shift + "of a!" * 20) == [c] * shift + [258] * 20
 
 
 def test_superwords_cross_spaces_and_lines_and_run_in_c():

@@ -21,6 +21,7 @@
 #include "cache.c"
 #include "encoder.c"
 #include "queue.c"
+#include "phrases.c"
 #include "encode.c"
 #include "decode.c"
 #include "stream.c"

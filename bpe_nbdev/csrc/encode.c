@@ -19,7 +19,7 @@ static bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
 static bpe_status encode_with(bpe_encoder *e, splitter *s, span text) {
     size_t first = e->out.count;
     e->queue->count = 0; /* a failure may have left some */
-    TRY(split_text(s, text, queue_pieces, e));
+    TRY(split_text(s, text, e->words && !(e->flags & HEAP_ONLY) ? encode_phrases : queue_pieces, e));
     TRY(empty_queue(e));
     return expand_hidden(&e->tokenizer->model, &e->out, first);
 }
@@ -53,6 +53,7 @@ static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed)
 // %% nbs/02_csrc/22_encode.ipynb cell 7 fence 0
 /* Free the scratch lists, if together they have more than `most` items. */
 static void trim_scratch(bpe_encoder *e, size_t most) {
+    if (e->words) trim_scratch(e->words, most);
     const rewriter *r = &e->segmenter.rewriter;
     size_t copies = e->kept.capacity + e->segmenter.spaced.capacity + r->squeezed.capacity +
                     r->normalized.capacity + r->respelt.capacity;
@@ -75,6 +76,7 @@ static void trim_scratch(bpe_encoder *e, size_t most) {
 void bpe_encoder_free(bpe_encoder *e) {
     if (!e) return;
     trim_scratch(e, 0);
+    bpe_encoder_free(e->words);
     void *owned[] = {e->cache.slots, e->cache.records.items, e->queue, e->lanes,
                      e->allowed,     e->seam_cache,          e};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
@@ -85,7 +87,8 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
     if (!tokenizer || !encoder) return BPE_BAD_ARGUMENT;
     bpe_encoder *e = calloc(1, sizeof *e);
     if (!e || !(e->queue = malloc(sizeof *e->queue)) || !(e->lanes = malloc(sizeof *e->lanes)) ||
-        start_cache(&e->cache) != BPE_OK) {
+        start_cache(&e->cache) != BPE_OK ||
+        (tokenizer->phrases && bpe_encoder_new(tokenizer->phrases->words, &e->words) != BPE_OK)) {
         bpe_encoder_free(e);
         return BPE_NO_MEMORY;
     }

@@ -13,6 +13,7 @@ struct bpe_encoder {
     splitter splitter;
     piece_cache cache;
     queue *queue;
+    bpe_encoder *words; /* for the early merges, if the tokenizer has phrases */
     lane_set *lanes;
     seam_cache *seam_cache; /* NULL until the seam search is in use */
     size_t heaped;          /* bytes that the heap has had before then */

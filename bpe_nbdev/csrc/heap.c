@@ -66,6 +66,13 @@ static bpe_status add_rule(pair_table *t, model *m, uint32_t rank) {
     return BPE_OK;
 }
 
+static void free_pairs(pair_table *t) {
+    free(t->index.slots);
+    free(t->index.filter);
+    free(t->of_bytes);
+    free(t->crossable);
+}
+
 static bpe_status build_pairs(pair_table *t, model *m) {
     size_t slots = (size_t)1 << bits_for((size_t)m->merge_count * 5 / 4 + 1);
     t->index =

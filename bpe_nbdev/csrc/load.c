@@ -13,6 +13,11 @@ typedef struct {
     bool any, any_ordinary;
 } added_pass;
 
+/* In phrases.c. */
+typedef struct phrase_table phrase_table;
+static bpe_status build_phrases(bpe_tokenizer *t);
+static void free_phrases(phrase_table *p);
+
 struct bpe_tokenizer {
     uint8_t *file;
     model model;
@@ -21,6 +26,7 @@ struct bpe_tokenizer {
     bool takes_whole; /* the whole-piece rule is in force, and makes a difference */
     pair_table pairs;
     seam_table seams;
+    phrase_table *phrases; /* NULL, unless its later merges cross spaces */
     wide_joins
         *joins; /* NULL if a byte has no id: were it dropped, bytes that are not neighbours could join */
     uint8_t *added_flags; /* by id */
@@ -170,11 +176,9 @@ static bpe_status build_unmerged(bpe_tokenizer *t) {
 void bpe_free(bpe_tokenizer *t) {
     if (!t) return;
     free_tables(t->splitter.tables);
+    free_pairs(&t->pairs);
+    free_phrases(t->phrases);
     void *owned[] = {t->file,
-                     t->pairs.index.slots,
-                     t->pairs.index.filter,
-                     t->pairs.of_bytes,
-                     t->pairs.crossable,
                      t->joins,
                      t->seams.tokens,
                      t->seams.trie.items,
@@ -194,13 +198,19 @@ static bpe_status copy_and_parse(bpe_tokenizer *t, span file) {
     return choose_split(t);
 }
 
+static bpe_status build_merge_tables(bpe_tokenizer *t) {
+    TRY(build_pairs(&t->pairs, &t->model));
+    if (!t->lacks_bytes && !(t->joins = new_table(1, sizeof *t->joins))) return BPE_NO_MEMORY;
+    if (t->joins) list_wide_joins(t->joins, &t->model);
+    return BPE_OK;
+}
+
 static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     TRY(copy_and_parse(t, file));
     t->splitter.use_blocks = has_vectors();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
-    TRY(build_pairs(&t->pairs, &t->model));
-    if (!t->lacks_bytes && !(t->joins = new_table(1, sizeof *t->joins))) return BPE_NO_MEMORY;
-    if (t->joins) list_wide_joins(t->joins, &t->model);
+    TRY(build_merge_tables(t));
+    TRY(build_phrases(t));
     return build_added(t);
 }
 

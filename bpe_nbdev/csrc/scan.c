@@ -78,12 +78,18 @@ static ALWAYS_INLINE lookup *make_merge(pair_index index, lookup *q, lane *l) {
 }
 
 // %% nbs/02_csrc/11_lanes.ipynb cell 12 fence 0
-/* Merge up to LANES pieces, each in the lane of its number. */
-static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, lane_set *lanes,
-                                       const span *pieces, size_t count) {
-    const pair_index index = pairs->index;
+static ALWAYS_INLINE void answer_lookups(pair_index index, const lookup *first, const lookup *end) {
+    for (const lookup *q = first; q < end; q++) {
+        rule answer = find_pair(index, q->hash)->rule;
+        *q->rank = answer.made_at - 1;
+        *q->result = answer.result;
+    }
+}
+
+/* Make every merge in the first `count` lanes, which have been started. */
+static ALWAYS_INLINE void run_lanes(pair_index index, lane_set *lanes, size_t count) {
     lane *running[LANES];
-    for (size_t i = 0; i < count; i++) start_lane(m, pairs, running[i] = &lanes->lanes[i], pieces[i]);
+    for (size_t i = 0; i < count; i++) running[i] = &lanes->lanes[i];
     while (count) {
         size_t still_running = 0;
         for (size_t i = 0; i < count; i++) {
@@ -93,12 +99,15 @@ static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, 
         count = still_running;
         lookup *end = lanes->lookups;
         for (size_t i = 0; i < count; i++) end = make_merge(index, end, running[i]);
-        for (const lookup *q = lanes->lookups; q < end; q++) {
-            rule answer = find_pair(index, q->hash)->rule;
-            *q->rank = answer.made_at - 1;
-            *q->result = answer.result;
-        }
+        answer_lookups(index, lanes->lookups, end);
     }
+}
+
+/* Merge up to LANES pieces, each in the lane of its number. */
+static ALWAYS_INLINE void merge_rounds(const model *m, const pair_table *pairs, lane_set *lanes,
+                                       const span *pieces, size_t count) {
+    for (size_t i = 0; i < count; i++) start_lane(m, pairs, &lanes->lanes[i], pieces[i]);
+    run_lanes(pairs->index, lanes, count);
 }
 
 static WITH_VECTORS void merge_with_vectors(const model *m, const pair_table *pairs, lane_set *lanes,

@@ -95,6 +95,26 @@ static ALWAYS_INLINE const uint8_t *o200k_end(const uint8_t *p, const uint8_t *e
 }
 
 // %% nbs/02_csrc/05_split.ipynb cell 7 fence 1
+/* The first digit from p on, or the end. ASCII is passed eight bytes at a time: the XOR takes the digits to 0
+ * to 9, and the sum then sets the top bit of every other byte. */
+static const uint8_t *next_digit(const uint8_t *p, const uint8_t *end) {
+    const uint64_t each_byte = UINT64_MAX / 255;
+    for (;;) {
+        if (end - p >= 8 && *p < 0x80) {
+            uint64_t bytes = read_u64(p), others = (bytes ^ '0' * each_byte) + (0x80 - 10) * each_byte;
+            uint64_t stops = (bytes | ~others) & 0x80 * each_byte;
+            if (!stops) {
+                p += 8;
+                continue;
+            }
+            p += lowest_bit(stops) / 8;
+        }
+        character c = character_at(p, end);
+        if (!(c.bits & (LETTER | SPACE | OTHER))) return p;
+        p += c.size;
+    }
+}
+
 /* The end of the piece that starts at p, which is before the end of the text. */
 static ALWAYS_INLINE const uint8_t *piece_end(const uint8_t *p, const uint8_t *end, const split_rule *rule) {
     switch (rule->family) {
@@ -104,8 +124,7 @@ static ALWAYS_INLINE const uint8_t *piece_end(const uint8_t *p, const uint8_t *e
     case CL100K: return llama3_end(p, end, rule);
     case O200K: return o200k_end(p, end, rule);
     case SUPERWORD:
-        return character_at(p, end).bits & NUMBER ? digits_end(p, end, rule->digits)
-                                                  : skip(p, end, LETTER | SPACE | OTHER);
+        return character_at(p, end).bits & NUMBER ? digits_end(p, end, rule->digits) : next_digit(p, end);
     case UNSPLIT: break;
     }
     return end;

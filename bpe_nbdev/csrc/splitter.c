@@ -2,7 +2,7 @@
 // %% nbs/02_csrc/09_splitter.ipynb cell 9 fence 0
 /* Write the ends of the next pieces, at least one, to ends[BATCH_ROOM], and return how many. */
 static size_t split_batch(const split_rule *rule, bool use_blocks, span text, size_t start, size_t *ends) {
-    size_t count = 0, resume = use_blocks ? 0 : SIZE_MAX;
+    size_t count = 0, resume = use_blocks && rule->family != SUPERWORD ? 0 : SIZE_MAX;
     while (count < BATCH && start < text.length) {
         if (start >= resume && text.length - start >= WORTH_A_BLOCK) {
             resume = split_blocks(rule, text, start, ends, &count) + 1;

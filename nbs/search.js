@@ -3,56 +3,67 @@
 "use strict";
 
 {
-  // What people call a page's subject, where its title says it otherwise.
+  // The words that people search with when they want a page, beyond those of its title.
   const ALSO_CALLED = {
-    "index": "install installation pip download get started setup quickstart playground demo try online visualize",
-    "tokenizer/tokenizer": "tour overview encode decode save load offsets spans",
-    "recipes/pretrained": "load pretrained hub huggingface existing count number tokens tokenize encode decode batch padding cost openai gpt llama offline",
-    "recipes/new_tokens": "add new custom special token pad padding resize embeddings rename reserved",
-    "recipes/folder": "train custom own tokenizer scratch text files directory dataset corpus build create vocab size",
-    "recipes/pytorch": "pretraining pretokenize tokenize dataset dataloader shards json lines jsonl nanogpt torch gpu prepare data validation split",
-    "recipes/mixture": "mix blend weight ratio sources datasets sampling",
-    "recipes/cluster": "distributed dask slurm machines nodes scale huge large terabytes",
-    "recipes/fine_tuning": "sft finetune supervised instruction chat template trl loss mask assistant",
-    "recipes/chunking": "rag retrieval split document chunk splitter embedding context window truncate max length",
-    "recipes/c_program": "export compile embed embedded cpp native standalone",
-    "recipes/web_page": "run browser javascript js wasm webassembly",
-    "recipes/moving": "convert export huggingface transformers gguf ollama tokenizer json",
-    "recipes/adapt_gpt2": "add tokens extend expand vocabulary domain resize embeddings",
-    "recipes/adapt_mistral": "add tokens expand vocabulary sentencepiece llama",
-    "recipes/pruning": "prune trim reduce remove unused tokens smaller vocab size",
+    "index": "install installation pip download started setup quickstart requirements dependencies license licence playground demo try online visualize",
+    "tokenizer/tokenizer": "tour overview encode decode save load offsets spans positions",
+    "recipes/pretrained": "load open download pretrained existing hub huggingface offline internet openai gpt llama qwen mistral gemma deepseek " +
+      "tokenize encode decode convert turn text string sentence prompt ids input_ids count number many long length cost price estimate batch padding list vocabulary",
+    "recipes/folder": "train learn fit build create make custom own new tokenizer vocabulary scratch text txt files directory documents data dataset corpus code " +
+      "vocab size big pick memory",
+    "recipes/pytorch": "pretraining pretokenize tokenize preprocess fineweb openwebtext prepare training data dataset corpus llm dataloader shards json lines jsonl nanogpt torch " +
+      "gpu ddp distributed validation split",
+    "recipes/mixture": "mix blend weight ratio proportion sources datasets sampling upsample oversample",
+    "recipes/cluster": "distributed parallel dask slurm spark ray machines nodes scale huge large terabytes tb",
+    "recipes/fine_tuning": "sft finetune lora supervised instruction train chat logs dialogue template trl loss mask labels assistant",
+    "recipes/chunking": "rag retrieval vector database embedding split break long text document chunk piece passage splitter " +
+      "context window truncate shorten limit max maximum length",
+    "recipes/c_program": "export compile embed embedded cpp native standalone header without python device mobile microcontroller ffi bindings rust go swift java",
+    "recipes/web_page": "run browser website frontend client side javascript typescript js node react wasm webassembly",
+    "recipes/moving": "convert export save format huggingface transformers autotokenizer tokenizer json upload push publish hub gguf ollama vllm",
+    "recipes/new_tokens": "add insert register new extra custom single special token pad padding separator tag mask resize embeddings resize_token_embeddings rename reserved",
+    "recipes/adapt_gpt2": "add tokens continue existing extend expand expansion vocabulary domain medical legal terms jargon resize embeddings " +
+      "foreign chinese japanese korean arabic russian thai many",
+    "recipes/adapt_mistral": "add tokens expand expansion vocabulary sentencepiece llama hindi",
+    "recipes/pruning": "prune trim reduce remove delete drop unused keep only tokens smaller vocab size",
     "recipes/ten_languages": "multilingual fair fairness parity balanced",
-    "recipes/serving": "inference server generate stream output detokenize stop strings prompt conversation history context window",
-    "core/one_page": "minimal implementation scratch history origin paper",
+    "recipes/serving": "inference server chatbot generate stream incremental output detokenize stop strings conversation history context window",
+    "core/one_page": "minimal simple implementation scratch history origin paper",
     "core/practice": "homework exercise assignment check test implementation",
-    "core/effects": "llm glitch solidgoldmagikarp strawberry letters spelling arithmetic trailing space quirks",
-    "core/pairs": "tutorial learn introduction basics bpe byte pair encoding work merge",
+    "core/effects": "llm glitch weird solidgoldmagikarp strawberry letters spelling arithmetic math trailing space quirks english cost",
+    "core/pairs": "tutorial learn introduction beginner basics definition explain understand bpe byte pair encoding token tokenizer work merge step example",
+    "core/training": "algorithm choose chosen learn merges frequent",
+    "core/dropout": "subword regularization augmentation sampling",
     "core/splitting": "pretokenizer pretokenization regex pattern",
     "core/added": "bos eos pad endoftext",
     "manual/coming_from": "migrate migration switch replace equivalent huggingface transformers tiktoken minbpe",
-    "manual/drop_in": "speed up faster accelerate patch replacement autotokenizer huggingface",
+    "manual/drop_in": "speed up faster slow accelerate patch drop replacement autotokenizer huggingface tokenizer",
     "manual/glossary": "terms definitions meaning",
     "manual/command_line": "cli shell terminal",
     "manual/api": "reference functions methods arguments parameters",
     "manual/models": "supported compatible llama qwen gemma deepseek mistral",
-    "manual/limits": "limitations caveats unsupported security safety platforms windows macos wordpiece unigram",
+    "manual/limits": "limitations caveats known issues support unsupported security safety platforms windows macos mac apple arm wordpiece unigram bert t5",
     "manual/benchmarks": "performance speed fast faster slow throughput comparison versus vs",
     "manual/architecture": "contributing develop design internals",
     "manual/changelog": "changes release notes history new version upgrade breaking",
-    "analysis/evaluation": "compare tokenizers metrics fertility compression quality",
-    "manual/corpus": "read input formats csv parquet jsonl gzip zip s3 huggingface dataset",
-    "manual/shards": "layout bin memmap megatron llm nanogpt manifest resume",
-    "manual/splits": "pretokenizer pretokenization regex pattern custom numbers",
+    "manual/corpus": "read load input formats csv parquet jsonl gzip zip s3 stdin pipe huggingface dataset unicodedecodeerror corrupt broken",
+    "manual/splits": "pretokenizer pretokenization regex pattern custom numbers dna",
+    "manual/shards": "write tokens binary file layout bin memmap megatron llm nanogpt manifest resume",
     "manual/datasets": "dataset dataloader packing collator tensorflow keras shuffle",
-    "manual/conversations": "chat template messages sharegpt alpaca tool function calling loss mask chatml",
-    "manual/other_tokenizers": "word character level lexer math expression",
+    "manual/conversations": "chat template messages instruct sharegpt alpaca tool function calling loss mask chatml",
+    "manual/other_tokenizers": "word character level lexer expression",
     "manual/native_file": "native binary format layout specification",
+    "analysis/evaluation": "compare benchmark best better tokenizers vocabularies corpus metrics fertility compression quality efficient efficiency",
   };
-  const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.2, "Learn BPE": 1.1, "Make it fast": 0.9, "Source": 0.55 };
+  // Whoever wants the inside of the library searches by its rare names, which win even at a low weight.
+  const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.1, "Learn BPE": 1.1, "Ideas around it": 0.9, "Make it fast": 0.7, "Source": 0.45 };
   const FILLERS = new Set(
-    "a an and are can do does for from how i in into is it me my n of on s the to use want what where which why with".split(" "),
+    `a an and are as at be by can do does don for from get how i in into is it me my n need of on or s should t that the this to too
+     use want what when where which while why with`.split(/\s+/),
   );
-  const SECTIONS_A_PAGE = 3;
+  // Questions whose meaning lies in their fillers, and the word that stands for each.
+  const QUESTIONS = [[/what(.s| is) new/i, "changelog"], [/^what (is|are) /i, "definition"]];
+  const TASKS = "index.html#where-to-go";
 
   const wordsOf = text => (text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? []).filter(word => !FILLERS.has(word));
   const stemOf = word => word.replace(/(?<=...)(ations?|ing|ed|es|e|(?<!s)s)$/, "").replace(/(?<=..)is$/, "iz");
@@ -108,14 +119,22 @@
 
   window.fuseSearch = async (query, fuse, options) => {
     entries ??= fuse.getIndex().docs.map(indexed);
-    const stems = [...stemsOf(query)].map(stem => corrected(entries, stem)), taken = {}, results = [];
-    for (const { section, page } of ranked(entries, stems)) {
-      taken[page] = (taken[page] ?? 0) + 1;
-      if (taken[page] > SECTIONS_A_PAGE) continue;
-      const word = stems.find(stem => section.text.toLowerCase().includes(stem));
-      results.push({ ...section, text: word ? highlightMatch(word, section.text) : section.text.slice(0, 200) });
-      if (results.length === options.limit) break;
+    query += ` ${QUESTIONS.find(([pattern]) => pattern.test(query))?.[1] ?? ""}`;
+    const stems = [...stemsOf(query)].map(stem => corrected(entries, stem));
+
+    // Each page shows only its best section, so that several pages fit on the screen.
+    const best = new Map();
+    for (const { page, section } of ranked(entries, stems)) {
+      if (!best.has(page) && section.href !== TASKS) best.set(page, section);
     }
+    const results = [...best.values()].slice(0, options.limit).map(section => {
+      const word = stems.find(stem => section.text.toLowerCase().includes(stem));
+      return { ...section, text: word ? highlightMatch(word, section.text) : section.text.slice(0, 200) };
+    });
+
+    // No list of words covers every way to ask, so the table of tasks is always offered, after the first three pages.
+    const tasks = entries.find(({ section }) => section.href === TASKS).section;
+    results.splice(3, 0, { ...tasks, text: "Not what you wanted? This table has a page for each task." });
     return results;
   };
 }

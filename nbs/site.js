@@ -13,6 +13,11 @@ for (const fold of document.querySelectorAll(".callout-header[data-bs-toggle], .
   });
 }
 
+// The lists at both sides are narrow, so a name such as `Tokenizer.from_pretrained` may wrap after its dot.
+for (const entry of document.querySelectorAll("#TOC a, #quarto-sidebar .menu-text")) {
+  entry.innerHTML = entry.innerHTML.replace(/(?<=^\w+\.)(?=\w)/, "<wbr>");
+}
+
 document.body.insertAdjacentHTML(
   "afterbegin", '<a class="skip visually-hidden-focusable" href="#quarto-document-content">Skip to the text</a>',
 );

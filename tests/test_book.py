@@ -57,6 +57,11 @@ def test_search_hints_name_pages_that_exist():
     assert {page for page in pages if page.startswith("recipes/")} <= set(hinted)
 
 
+def test_the_table_of_tasks_has_every_recipe():
+    table = text_of("index.ipynb", "markdown").partition("## Where to go")[2]
+    assert [page for page in CELLS if page.startswith("06_recipes") and f"({page})" not in table] == []
+
+
 @pytest.mark.parametrize("page", FOR_USERS)
 def test_users_are_shown_short_cells_and_public_names(page):
     assert max(len(source.splitlines()) for _, source in CELLS[page]) <= 100

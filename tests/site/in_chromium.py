@@ -248,6 +248,15 @@ def test_every_page_fits_a_phone_and_its_code_a_laptop(visit, address, width, fi
     assert page.evaluate(TOO_WIDE, [addresses[:1], fitting]) == addresses[:1]
 
 
+def test_no_name_in_the_lists_at_the_sides_is_cut_off(visit):
+    cut_off = "links => links.filter(link => link.scrollWidth > link.clientWidth + 1).map(link => link.textContent)"
+    page = visit("*manual/api.html")
+    page.add_style_tag(content="#quarto-sidebar .collapse { display: block !important }")
+    assert page.locator("#TOC a, #quarto-sidebar a").evaluate_all(cut_off) == []
+    page.add_style_tag(content="#TOC a, #quarto-sidebar a { white-space: nowrap }")  # the check can fail
+    assert page.locator("#TOC a, #quarto-sidebar a").evaluate_all(cut_off) != []
+
+
 def test_the_keyboard_reaches_and_opens_every_fold(visit):
     page = visit("*core/pairs.html")
     folds = page.locator(".callout-header[data-bs-toggle], .sidebar-item-text[data-bs-toggle]:visible")
@@ -276,28 +285,8 @@ def test_a_link_to_a_heading_lands_below_the_top_bar(visit, width):
     page.wait_for_function(is_in_view, arg="#split")
 
 
-SEARCHES = {
-    "api": ["encode_batch", "write_shards"],
-    "command_line": ["shard command", "CLI"],
-    "folder": ["train on a folder", "train on my own text files", "how do I build a custom tokenizer"],
-    "c_program": ["compile C", "export to C and compile it", "export to C"],
-    "pytorch": ["JSON Lines into shards", "tokenize a dataset for pretraining"],
-    "chunking": ["chunks of N tokens", "split document into chunks", "RAG"],
-    "fine_tuning": ["fine-tuning", "SFT", "finetune a chat model"],
-    "serving": ["stream output", "stop strings"],
-    "moving": ["convert to GGUF"],
-    "web_page": ["run in the browser"],
-    "adapt_gpt2": ["add new tokens to a model"],
-    "benchmarks": ["how fast", "performance", "benchmraks"],
-    "limits": ["limitations", "does it work on Windows"],
-    "changelog": ["changelog", "what's new", "release notes"],
-    "coming_from": ["migrate from tiktoken"],
-    "drop_in": ["make AutoTokenizer faster"],
-    "ten_languages": ["multilingual tokenizer"],
-    "effects": ["glitch tokens", "SolidGoldMagikarp"],
-    "pairs": ["what is a merge", "how does BPE work"],
-    "index": ["install", "download"],
-}
+# For each page, searches that should have it among the first three results.
+SEARCHES = json.loads((ROOT / "tests/site/searches.json").read_bytes())
 
 
 def test_search_in_a_readers_own_words_fetches_the_index_once(visit):
@@ -311,11 +300,24 @@ def test_search_in_a_readers_own_words_fetches_the_index_once(visit):
         return [...new Set(results.map(result => result.href.match(/(\\w+)\\.html/)[1]))].slice(0, 3);
     }"""
     for wanted, queries in SEARCHES.items():
-        missed |= {query: found for query in queries if wanted not in (found := page.evaluate(found_pages, query))}
+        for query in queries:
+            found = page.evaluate(found_pages, query)
+            if not set(wanted.split(" or ")) & set(found):
+                missed[query] = found
     assert missed == {}
     assert fetched.count("search.json") == 1
     page.locator(".aa-Input").press("Enter")
     expect(page.locator("h1.title")).to_have_text("Changelog")
+
+
+@pytest.mark.parametrize("query", ["zzqx", "tokens"])
+def test_every_search_offers_the_table_of_tasks(visit, query):
+    page = visit("*core/pairs.html", PHONE)
+    page.locator("#quarto-search button").first.click()
+    page.locator(".aa-Input").press_sequentially(query)
+    expect(page.locator("a.search-result-link", has_text="Not what you wanted?")).to_be_in_viewport()
+    page.locator("a.search-result-link", has_text="Not what you wanted?").click()
+    expect(page.locator("#where-to-go > h2")).to_be_in_viewport()
 
 
 def test_the_sidebar_has_the_readers_order_and_each_page_once(visit):

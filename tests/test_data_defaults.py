@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pyarrow
 import pytest
 from confinement import cap, exit_status
 from conftest import ROOT
@@ -168,6 +169,8 @@ def test_packed_rows_reach_no_model_without_the_collator(tmp_path):
         with pytest.raises(ValueError, match="collator"):
             Network()(**moved)
         assert Network()(ids=moved["input_ids"], positions=moved["position_ids"]) == 2
+    with pytest.raises(ValueError, match="collator"):
+        pyarrow.Table.from_pylist([row])
     assert json.dumps(list(row)) == '["input_ids", "labels", "position_ids"]'
 
 

@@ -86,6 +86,15 @@ def test_packing_is_best_fit_and_loses_nothing(seed):
     assert sorted(found) == examples
 
 
+def test_lists_pack_as_arrays_do():
+    examples = [[0, 2**30, 2**31 - 1], [5, 2**31], [2**40], [np.int64(7), 8], [], [-1, 3]]
+    arrays = [np.array(example, np.int64) for example in examples]
+    assert as_lists(pack(examples, 6, pad_id=0)) == as_lists(pack(arrays, 6, pad_id=0))
+    for wrong in [1, 2.5], [1, "a"], [[1], [2]]:
+        with pytest.raises(TypeError, match="no row of ids"):
+            pack([wrong], 6, pad_id=0)
+
+
 def test_examples_that_are_too_long():
     with pytest.raises(ValueError, match="example 1 has 5 ids"):
         pack([[1], [2] * 5], 4, pad_id=0)

@@ -8,7 +8,7 @@ __all__ = ['Row', 'IGNORED', 'POSITIONS', 'in_rows', 'in_one_row', 'unpacked', '
 # %% ../../nbs/10_data/14_collating.ipynb #0462736a
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,12 @@ class _NeedsCollator(str):
                 "rows.collator(model), as Trainer's data_collator or DataLoader's collate_fn"
             )
         return super().__eq__(other)
+
+    def encode(self, *_: object, **__: object) -> NoReturn:
+        raise ValueError(
+            "in a copy of these packed rows, the examples could attend to each other with no warning: give Trainer "
+            "or DataLoader the rows themselves, with rows.collator(model)"
+        )
 
 
 POSITIONS = _NeedsCollator("position_ids")

@@ -6,18 +6,18 @@
 __all__ = ['best_fit', 'packed_spans', 'row_of', 'PackedRows', 'pack']
 
 # %% ../../nbs/10_data/11_packing.ipynb #89db39ee
-from array import array
 from bisect import bisect_left, insort
 from collections import UserDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from .. import _engine
 from ..chat.conversations import Chat
 from .collating import IGNORED, POSITIONS, Collator, Row
 from ..support.errors import one_of, warn, whole_number
@@ -28,18 +28,22 @@ def best_fit(lengths: Sequence[int], length: int) -> list[list[int]]:
     rows: list[list[int]] = []
     rooms: list[int] = []  # the distinct amounts of room that rows have, in order
     with_room: defaultdict[int, list[list[int]]] = defaultdict(list)
-    for number in sorted(range(len(lengths)), key=lambda number: -lengths[number]):
-        if (place := bisect_left(rooms, lengths[number])) < len(rooms):
-            row = with_room[room := rooms[place]].pop()
+    for number in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        place = bisect_left(rooms, lengths[number])
+        if place < len(rooms):
+            room = rooms[place]
+            row = with_room[room].pop()
             if not with_room[room]:
                 del rooms[place]
         else:
-            room, row = length, []
+            room = length
+            row = []
             rows.append(row)
         row.append(number)
-        if not with_room[left := room - lengths[number]]:
-            insort(rooms, left)
-        with_room[left].append(row)
+        room -= lengths[number]
+        if not with_room[room]:
+            insort(rooms, room)
+        with_room[room].append(row)
     return rows
 
 # %% ../../nbs/10_data/11_packing.ipynb #c9aa2bf4
@@ -54,9 +58,13 @@ def packed_spans(
 ) -> list[list[tuple[int, int]]]:
     """The `(start, end)` of each example in each row, given where the examples start and the last ends."""
     one_of(too_long, "too_long", ["error", "split", "drop"])
-    spans, dropped = [], 0
+    spans = []
+    dropped = 0
     for number, (start, end) in enumerate(pairwise(starts)):
-        if end - start <= length or too_long == "split":
+        if end - start <= length:
+            if end > start:
+                spans.append((start, end))
+        elif too_long == "split":
             spans += _pieces(start, end, length, learned is not None)
         elif too_long == "drop":
             dropped += 1
@@ -72,19 +80,32 @@ def packed_spans(
     return [[spans[number] for number in row] for row in best_fit([end - start for start, end in spans], length)]
 
 # %% ../../nbs/10_data/11_packing.ipynb #83673a1d
-def row_of(examples: Iterable[tuple[ArrayLike, ArrayLike | None]], length: int, pad_id: int) -> Row:
+@lru_cache(maxsize=1)
+def _counting_to(length: int) -> NDArray[np.int64]:
+    return np.arange(length, dtype=np.int64)
+
+
+def row_of(examples: Iterable[tuple[NDArray[Any], NDArray[np.bool_] | None]], length: int, pad_id: int) -> Row:
     """Lay out examples, each as its ids and which of them are learned, or `None` if all are."""
-    ids, labels, positions = np.empty((3, length), np.int64)
-    counting, end = np.arange(length), 0
+    ids = np.empty(length, np.int64)
+    labels = np.empty(length, np.int64)
+    positions = np.empty(length, np.int64)
+    counting = _counting_to(length)
+    end = 0
     for example, learned in examples:
-        start, end = end, end + np.size(example)
+        start = end
+        end += len(example)
         ids[start:end] = example
-        labels[start:end] = example if learned is None else np.where(learned, ids[start:end], IGNORED)
+        labels[start:end] = ids[start:end] if learned is None else np.where(learned, ids[start:end], IGNORED)
         labels[start] = IGNORED
         positions[start:end] = counting[: end - start]
-    ids[end:], labels[end:], positions[end:] = pad_id, IGNORED, counting[: length - end]
-    # From a plain dict, Trainer would remove the positions if the model has no use for them.
-    return UserDict({"input_ids": ids, "labels": labels, POSITIONS: positions})
+    if end < length:
+        ids[end:] = pad_id
+        labels[end:] = IGNORED
+        positions[end:] = counting[: length - end]
+    row: UserDict[str, NDArray[np.int64]] = UserDict()  # from a plain dict, Trainer would remove unused positions
+    row.data = {"input_ids": ids, "labels": labels, POSITIONS: positions}
+    return row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,8 +122,8 @@ class PackedRows:
         return len(self.spans)
 
     def __getitem__(self, index: SupportsIndex) -> Row:
-        spans = [slice(*span) for span in self.spans[index]]
-        examples = [(self.ids[span], None if self.mask is None else self.mask[span]) for span in spans]
+        ids, mask = self.ids, self.mask
+        examples = [(ids[start:end], None if mask is None else mask[start:end]) for start, end in self.spans[index]]
         return row_of(examples, self.length, self.pad_id)
 
     def collator(self, model: Any) -> Collator:
@@ -113,18 +134,20 @@ class PackedRows:
         used = sum(end - start for row in self.spans for start, end in row)
         return f"<{len(self):,} rows of {self.length:,} ids, {used / max(len(self) * self.length, 1):.1%} full>"
 
-# %% ../../nbs/10_data/11_packing.ipynb #c7af97dd
+# %% ../../nbs/10_data/11_packing.ipynb #ef8b4a69
 _MASKS = ("assistant_masks", "completion_mask")
 
 
+def _as_array(values: Any) -> NDArray[Any]:
+    numbers = _engine.small_ints(values)
+    return np.asarray(values) if numbers is None else np.frombuffer(numbers, np.int32)
+
+
 def _ids_of(values: Any) -> NDArray[Any]:
-    if type(values) is list:
-        with suppress(TypeError, OverflowError):  # for which NumPy finds a better message below
-            return np.frombuffer(array("I", values), np.uintc)  # three times as fast as NumPy's own conversion
-    ids = np.asarray(values)
+    ids = _as_array(values)
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise TypeError(f"this {type(values).__name__} is no row of ids: give what encode_chat or encode gives")
-    return ids if ids.dtype == np.uint32 else ids.astype(np.int64)
+    return ids.astype(np.int64) if ids.itemsize > 4 or ids.dtype.kind not in "iu" else ids
 
 
 def _from_columns(example: Mapping[str, Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -132,7 +155,7 @@ def _from_columns(example: Mapping[str, Any]) -> tuple[NDArray[Any], NDArray[np.
         raise TypeError(f"it has {list(example)}, and no input_ids: encode it first")
     ids = _ids_of(example["input_ids"])
     names = [name for name in ("labels", "attention_mask", *_MASKS) if example.get(name) is not None]
-    columns = {name: np.asarray(example[name]) for name in names}
+    columns = {name: _as_array(example[name]) for name in names}
     for name, column in columns.items():
         if column.shape != ids.shape:
             raise ValueError(f"it has {len(ids):,} ids and {column.size:,} {name}: give one for each id")
@@ -147,13 +170,15 @@ def _from_columns(example: Mapping[str, Any]) -> tuple[NDArray[Any], NDArray[np.
 
 
 def _ids_and_mask(example: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    if isinstance(example, list):
+        return _ids_of(example), None
     if isinstance(example, Mapping):
         return _from_columns(example)
     if isinstance(example, Chat):
         return _ids_of(example.ids), np.array(example.mask, bool)
     return _ids_of(example), None
 
-# %% ../../nbs/10_data/11_packing.ipynb #b35bac46
+# %% ../../nbs/10_data/11_packing.ipynb #171c7447
 def pack(examples: Iterable[Any], length: int, *, pad_id: int, too_long: str = "error") -> PackedRows:
     """Fill rows of `length` ids with `examples`, and pad them with `pad_id`.
 
@@ -161,7 +186,7 @@ def pack(examples: Iterable[Any], length: int, *, pad_id: int, too_long: str = "
     a row is an error, unless `too_long` is `"split"` or `"drop"`.
     """
     length, pad_id = whole_number(length, "length", minimum=1), whole_number(pad_id, "pad_id")
-    ids: list[NDArray[Any]] = [np.empty(0, np.uint32)]
+    ids: list[NDArray[Any]] = [np.empty(0, np.uint8)]  # of a type that widens no other
     masks = {}  # by where their examples start
     starts = [0]
     for number, example in enumerate(examples):

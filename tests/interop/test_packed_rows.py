@@ -1,5 +1,6 @@
 """Packed examples never attend to each other: each way of training keeps them apart, or fails."""
 
+import datasets
 import pytest
 import torch
 import transformers
@@ -63,6 +64,23 @@ def test_without_it_every_way_fails(kind, tmp_path):
     ):
         with pytest.raises(ValueError, match="collator"):
             way()
+
+
+def test_a_copy_in_a_dataset_is_refused_unless_its_keys_are_made_plain(tmp_path):
+    for way in (
+        lambda: datasets.Dataset.from_list(ROWS),
+        lambda: datasets.Dataset.from_list(list(ROWS)),
+        lambda: datasets.Dataset.from_list([dict(row) for row in ROWS]),
+        lambda: datasets.Dataset.from_dict({name: [row[name] for row in ROWS] for name in ROWS[0]}),
+    ):
+        with pytest.raises(ValueError, match="collator"):
+            way()
+    with pytest.raises(datasets.exceptions.DatasetGenerationError) as failure:
+        datasets.Dataset.from_generator(lambda: map(dict, ROWS), cache_dir=str(tmp_path))
+    assert "collator" in str(failure.value.__cause__)
+    copy = datasets.Dataset.from_list([{str(name): values for name, values in row.items()} for row in ROWS])
+    model = model_of("llama")
+    assert model(**ROWS.collator(model)(list(copy))).loss.item() == pytest.approx(loss_apart(model), rel=1e-5)
 
 
 def test_attention_that_goes_by_bounds_gets_one_row():

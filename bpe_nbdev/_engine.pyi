@@ -83,7 +83,7 @@ def shortcut(
     state: tuple[tuple[object, str, object], ...],
     warning: tuple[int, Callable[[Any, int], object]],
     result: tuple[type, type, object, object],
-    tensors: tuple[bool, Callable[[Any], Any] | None],
+    tensors: tuple[bool, Callable[[int, int], Any] | None],
     /,
 ) -> object: ...
 def take_shortcut(shortcut: object, tokenizer: object, backend: object, text: object, /) -> Any: ...

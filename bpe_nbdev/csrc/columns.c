@@ -50,8 +50,10 @@ typedef enum { ONE_LIST, LISTS, ARRAY } column_form;
 static bool put_run(PyObject **items, run r) {
     if (r.values || !r.count) return put_ids(items, r.values, r.count);
     PyObject *number = items[0] = number_of(r.value);
-    for (size_t i = 1; number && i < r.count; i++) items[i] = Py_NewRef(number);
-    return number != NULL;
+    if (!number) return false;
+    for (size_t i = 1; i < r.count; i++) items[i] = number;
+    for (size_t i = 1; i < r.count; i++) Py_INCREF(number); /* alone, this loop becomes one addition */
+    return true;
 }
 
 static bool put_row(PyObject **items, const row_runs *row) {
@@ -60,7 +62,7 @@ static bool put_row(PyObject **items, const row_runs *row) {
     return true;
 }
 
-static PyObject *list_of_row(row_runs row) {
+static inline PyObject *list_of_row(row_runs row) {
     PyObject *list = row.length > PY_SSIZE_T_MAX ? PyErr_NoMemory() : PyList_New((Py_ssize_t)row.length);
     if (!list || !row.length) return list;
     bool filled;
@@ -81,20 +83,6 @@ static PyObject *column_as_lists(const row_layout *layout, const column *c, id_r
     return lists;
 }
 
-/* Every row has the same length. */
-static PyObject *column_as_array(const row_layout *layout, const column *c, id_rows rows, size_t width) {
-    const size_t length = row_length(layout, kept_ids(layout, rows, 0), width);
-    void *items;
-    PyObject *shape = Py_BuildValue("KK", (unsigned long long)rows.count, (unsigned long long)length);
-    PyObject *array = shape ? new_array(shape, sizeof(int64_t), &items) : NULL;
-    Py_XDECREF(shape);
-    for (size_t row = 0; array && row < rows.count; row++) {
-        row_runs runs = runs_of(layout, c, kept_ids(layout, rows, row), width);
-        write_row((int64_t *)items + row * length, &runs);
-    }
-    return array;
-}
-
 // %% nbs/17_drop_in/05_rows.ipynb cell 17 fence 0
 static bool is_rectangle(const row_layout *layout, id_rows rows, size_t width) {
     const size_t length = rows.count ? row_length(layout, kept_ids(layout, rows, 0), width) : 0;
@@ -103,23 +91,53 @@ static bool is_rectangle(const row_layout *layout, id_rows rows, size_t width) {
     return length > 0;
 }
 
-static PyObject *column_of(const row_layout *layout, const column *c, id_rows rows, column_form form) {
+/* Like new_array, but None if the tensor is not in the processor's memory. */
+static PyObject *new_tensor(PyObject *make, PyObject *shape, void **items) {
+    PyObject *tensor = PyObject_Call(make, shape, NULL);
+    PyObject *is_cpu = tensor ? PyObject_GetAttr(tensor, names[NAME_is_cpu]) : NULL;
+    PyObject *address = is_cpu == Py_True ? PyObject_CallMethodNoArgs(tensor, names[NAME_data_ptr]) : NULL;
+    *items = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    Py_XDECREF(is_cpu);
+    if (*items) return tensor;
+    Py_XDECREF(tensor);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *column_as_array(const row_layout *layout, const column *c, id_rows rows, size_t width,
+                                 PyObject *make_tensor) {
+    if (!is_rectangle(layout, rows, width)) Py_RETURN_NONE;
+    const size_t length = row_length(layout, kept_ids(layout, rows, 0), width);
+    PyObject *shape = Py_BuildValue("KK", (unsigned long long)rows.count, (unsigned long long)length);
+    if (!shape) return NULL;
+    void *items = NULL;
+    PyObject *array = make_tensor == Py_None ? new_array(shape, sizeof(int64_t), &items)
+                                             : new_tensor(make_tensor, shape, &items);
+    Py_DECREF(shape);
+    for (size_t row = 0; items && row < rows.count; row++) {
+        row_runs runs = runs_of(layout, c, kept_ids(layout, rows, row), width);
+        write_row((int64_t *)items + row * length, &runs);
+    }
+    return array;
+}
+
+// %% nbs/17_drop_in/05_rows.ipynb cell 18 fence 0
+static PyObject *column_of(const row_layout *layout, const column *c, id_rows rows, column_form form,
+                           PyObject *make_tensor) {
     const size_t width = padded_width(layout, rows);
     if (form == ONE_LIST) return list_of_row(runs_of(layout, c, kept_ids(layout, rows, 0), width));
     if (form == LISTS) return column_as_lists(layout, c, rows, width);
-    return is_rectangle(layout, rows, width) ? column_as_array(layout, c, rows, width) : Py_NewRef(Py_None);
+    return column_as_array(layout, c, rows, width, make_tensor);
 }
 
-/* A dictionary of the columns. Unless it is None, `convert` is called on each. */
-static PyObject *columns_of(const column_set *set, id_rows rows, column_form form, PyObject *convert) {
+static PyObject *columns_of(const column_set *set, id_rows rows, column_form form, PyObject *make_tensor) {
     PyObject *columns = PyDict_New();
     for (size_t i = 0; columns && i < set->count; i++) {
-        PyObject *values = column_of(&set->layout, &set->columns[i], rows, form);
+        PyObject *values = column_of(&set->layout, &set->columns[i], rows, form, make_tensor);
         if (values == Py_None) {
             Py_DECREF(columns);
             return values;
         }
-        if (values && convert != Py_None) Py_SETREF(values, PyObject_CallOneArg(convert, values));
         if (!values || PyDict_SetItem(columns, set->names[i], values) < 0) Py_CLEAR(columns);
         Py_XDECREF(values);
     }

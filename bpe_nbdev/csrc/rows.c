@@ -42,17 +42,16 @@ static size_t row_length(const row_layout *layout, run ids, size_t width) {
 }
 
 typedef struct {
-    run runs[5];
+    run runs[4];
     size_t length;
 } row_runs;
 
-static row_runs runs_of(const row_layout *layout, const column *c, run ids, size_t width) {
+static inline row_runs runs_of(const row_layout *layout, const column *c, run ids, size_t width) {
     const size_t length = row_length(layout, ids, width);
     const run padding = {NULL, c->filler, length - layout->added - ids.count};
     const run text = c->holds_ids ? ids : (run){NULL, c->inside, ids.count};
-    row_runs row = {{{0}, c->before, text, c->after, {0}}, length};
-    row.runs[layout->pads_left ? 0 : 4] = padding;
-    return row;
+    if (layout->pads_left) return (row_runs){{padding, c->before, text, c->after}, length};
+    return (row_runs){{c->before, text, c->after, padding}, length};
 }
 
 static void write_row(int64_t *restrict out, const row_runs *row) {

@@ -11,7 +11,7 @@ typedef struct {
     PyObject *warn, *stand_in, *layout;
     PyTypeObject *result_class, *encodings_class;
     int as_arrays;
-    PyObject *convert; /* what makes a tensor of an array, or None */
+    PyObject *make_tensor; /* or None */
 } shortcut;
 
 static void free_shortcut(PyObject *capsule) {
@@ -26,7 +26,7 @@ static bool read_shortcut(shortcut *s, PyObject *args) {
     if (!PyArg_ParseTuple(args, "(O&OI)O&O!(nO)(O!O!OO)(pO)", to_handle, &s->h, &mask, &s->flags,
                           to_column_set, &s->columns, &PyTuple_Type, &s->state, &s->warns_above, &s->warn,
                           &PyType_Type, &s->result_class, &PyType_Type, &s->encodings_class, &s->stand_in,
-                          &s->layout, &s->as_arrays, &s->convert))
+                          &s->layout, &s->as_arrays, &s->make_tensor))
         return false;
     for (Py_ssize_t i = 0; i < Py_SIZE(s->state); i++)
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(s->state, i), "OUO", &any, &any, &any)) return false;
@@ -103,14 +103,11 @@ typedef struct {
 static PyObject *answer_with(const shortcut *s, request r, id_rows rows) {
     const column_set *set = &s->columns;
     const column_form form = s->as_arrays ? ARRAY : PyTuple_Check(r.texts) ? LISTS : ONE_LIST;
-    PyObject *answer = r.only_ids ? column_of(&set->layout, &set->columns[0], rows, form)
-                                  : columns_of(set, rows, form, s->convert);
+    PyObject *answer = r.only_ids ? column_of(&set->layout, &set->columns[0], rows, form, s->make_tensor)
+                                  : columns_of(set, rows, form, s->make_tensor);
     if (!answer || answer == Py_None) return answer;
     if (!warn_of_length(s, r.tokenizer, rows)) Py_CLEAR(answer);
-    if (!answer) return NULL;
-    if (!r.only_ids) return result_with(s, answer, r.texts);
-    if (s->convert != Py_None) Py_SETREF(answer, PyObject_CallOneArg(s->convert, answer));
-    return answer;
+    return answer && !r.only_ids ? result_with(s, answer, r.texts) : answer;
 }
 
 /* How many ids of each text are needed, or 0 for all. */

@@ -8,7 +8,6 @@ __all__ = ['texts_in', 'Plan', 'new_plan', 'answer']
 # %% ../../nbs/17_drop_in/08_plans.ipynb #2c3eeb03
 import copy
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -43,14 +42,20 @@ def texts_in(text: Any) -> list[str] | None:
 def _warn_of_length(verbose: bool, tokenizer: Any, length: int) -> None:
     tokenizer._eventual_warn_about_too_long_sequence(range(length), None, verbose)
 
-
-def _tensor_maker(return_tensors: Any) -> Callable[[Any], Any] | None:
-    """What makes a tensor of an array. It copies, as the library's tensors own their memory and can be resized."""
-    if return_tensors != "pt":
-        return None
-    return partial(import_extra("torch", "transformers").asarray, copy=True)
-
 # %% ../../nbs/17_drop_in/08_plans.ipynb #3fcccf36
+class _Torch:
+    def __init__(self) -> None:
+        self.module = torch = import_extra("torch", "transformers")
+        self.empty_tensor = partial(torch.empty, dtype=torch.int64)
+        self._is_tracing = torch.jit.is_tracing
+        self._is_overridden = partial(torch.overrides.has_torch_function_unary, None)  # by a mode, as for a device
+        self._dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)  # as for fake tensors
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self._is_tracing() or self._is_overridden() or self._dispatch_modes())
+
+# %% ../../nbs/17_drop_in/08_plans.ipynb #c400a2e6
 class Plan:
     """All that follows from the options of a call."""
 
@@ -64,7 +69,7 @@ class Plan:
         self._state: list[tuple[object, str, object]] = []
         self._warns_above = tokenizer.model_max_length if options.max_length is None else sys.maxsize
         self._makes_arrays = options.return_tensors in ("np", "pt")
-        self._to_tensor = _tensor_maker(options.return_tensors)
+        self._torch = _Torch() if options.return_tensors == "pt" else None
 
     def _can_have_shortcut(self) -> bool:
         options, settings = self.options, self.layout.settings
@@ -80,15 +85,18 @@ class Plan:
         if not self._can_have_shortcut():
             return
         encoder = self.stand_in.encoder(self.layout.settings)
-        settings = _BACKEND, SETTINGS, note_settings(tokenizer._tokenizer)
+        state = [(Shared, "last_change", last_change), *self._state]
+        state.append((_BACKEND, SETTINGS, note_settings(tokenizer._tokenizer)))
+        if self._torch:
+            state.append((self._torch, "is_plain", True))
         warns_above = int(max(-1, min(self._warns_above, sys.maxsize)))
         self.shortcut = _engine.shortcut(
             (encoder.engine.handle, encoder.choices.mask, encoder.choices.flags),
             self.layout.for_c(self.names),
-            ((Shared, "last_change", last_change), *self._state, settings),
+            tuple(state),
             (warns_above, partial(_warn_of_length, self.options.verbose)),
             (tokenizer._result_class, LazyEncodings, self.stand_in, self.layout),
-            (self._makes_arrays, self._to_tensor),
+            (self._makes_arrays, self._torch.empty_tensor if self._torch else None),
         )
 
     def holds(self, tokenizer: Any) -> bool:
@@ -122,8 +130,8 @@ class Plan:
         """The result with arrays or tensors. Rows that we made no arrays of are left to the library."""
         if isinstance(result.data["input_ids"], list):
             return result.convert_to_tensors(self.options.return_tensors)
-        if self._to_tensor:
-            result.data = {name: self._to_tensor(rows) for name, rows in result.data.items()}
+        if self._torch:
+            result.data = {name: self._torch.module.tensor(rows) for name, rows in result.data.items()}
         return result
 
     def answer(self, tokenizer: Any, texts: list[str], is_single: bool) -> Any:

@@ -24,7 +24,7 @@ import numpy as np
 import bpe_nbdev._engine as _engine
 from ..core.model import Model
 from .changes import Shared
-from ..engine import FROM_ZERO, Engine, why_python
+from ..engine import AS_PIECES, DROP_MISSING, FROM_ZERO, Engine, why_python
 from ..engine.batch import Batch
 from ..engine.encoding import BpeEncoder, choose
 from ..formats import hf
@@ -49,12 +49,15 @@ def model_in(description: bytes) -> Model:
         path.write_bytes(description)
         return hf.read(path)
 
-
+# %% ../../nbs/17_drop_in/03_snapshots.ipynb #0725259a
 def engine_for(model: Model) -> Engine:
-    """The model's engine, or `ValueError` if it would be slower than the library's."""
+    """The model's engine, with a warm cache, or `ValueError` if it would be slower than the library's."""
     if reason := why_python(model):
         raise ValueError(reason)
-    return Engine.of(model)
+    engine = Engine.of(model)
+    tokens = [token for token in model.tokens() if token]
+    Batch(*engine.encode_many(tokens, flags=AS_PIECES | DROP_MISSING | FROM_ZERO)).tolist()  # and each id's `int`
+    return engine
 
 # %% ../../nbs/17_drop_in/03_snapshots.ipynb #2b3751b2
 _WORTH_THREADS = 1_000_000  # characters

@@ -360,6 +360,22 @@ def test_a_truncated_batch_that_is_large_enough_for_threads(pair, tensors, libra
     assert not library_calls and ours == outcome(pair[0], texts, **options)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.*deprecated")
+def test_tensors_are_made_as_pytorch_has_been_told_to(pair):
+    stock, fast = pair
+
+    def ids(tokenizer):
+        return tokenizer("a random text", return_tensors="pt").input_ids
+
+    assert ids(fast).resize_(99).shape == ids(stock).resize_(99).shape
+    with torch.device("meta"):
+        assert ids(fast).device == ids(stock).device == torch.device("meta")
+    with torch._subclasses.FakeTensorMode():
+        assert type(ids(fast)) is type(ids(stock)) is not torch.Tensor
+    traced = torch.jit.trace(lambda zero: zero + ids(fast), torch.tensor(0), check_trace=False)
+    assert traced(torch.tensor(0)).tolist() == ids(stock).tolist()
+
+
 def test_a_loop_that_adds_tokens_does_not_build_each_time(pair, monkeypatch, library_calls):
     stock, fast = pair
     builds, build = [], snapshots.model_in

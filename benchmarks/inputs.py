@@ -1,12 +1,20 @@
-"""The texts and tokenizers that the benchmarks use, made once and kept in .cache/bench."""
+"""The texts and tokenizers of the benchmark. What is slow to make is kept in .cache/bench."""
 
 import json
+import mmap
 import os
 import random
 import string
-import subprocess
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
 from pathlib import Path
+
+import make_corpus
+
+from bpe_nbdev import Tokenizer, train_bpe
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache" / "bench"
@@ -19,81 +27,153 @@ PUBLISHED = {
     "mistral": "mistral-v1.model",
     "gemma": "ggml-vocab-gemma-4.gguf",
 }
-SPELT_IN_TEXT = ("tekken", "mistral", "gemma")  # the text holds spellings of their special tokens, such as <s>
-SEPARATOR = b"<|endoftext|>"
+END = make_corpus.SEPARATOR
 MB = 1_000_000
 WORST_CASES = {"letter": "a", "spaces": " ", "digits": string.digits, "random": string.ascii_lowercase}
+QUICK_BYTES = 2 * MB
 
 
-@dataclass(frozen=True)
-class Task:
-    """One piece of work, which each contestant does in its own way."""
+@dataclass
+class Settings:
+    """What run.py was asked for."""
 
-    kind: str
-    text: str = "mixed"
-    size: int | None = None  # take only so many bytes from the start
-    tokenizer: str = "gpt2"
-    vocab_size: int = 0
-    threads: int = 1
-    warm: bool = False
-
-    @property
-    def text_path(self) -> Path:
-        return CACHE / "text" / f"{self.text}{f'-{self.size}' if self.size else ''}.txt"
-
-    @property
-    def records_path(self) -> Path:
-        """The same documents as JSON Lines."""
-        return self.text_path.with_suffix(".jsonl")
-
-    @property
-    def folder(self) -> Path:
-        """Holds the tokenizer in every form: native, Hugging Face, tiktoken and compiled C."""
-        return CACHE / self.tokenizer
+    held_out: bool = False
+    quick: bool = False
+    scratch: str | None = None  # a folder that lasts for one row
 
 
-def derived_text(task: Task) -> bytes:
-    if task.text in WORST_CASES:
-        return "".join(random.Random(0).choices(WORST_CASES[task.text], k=task.size)).encode()
-    if task.text == "accented":
-        return Task("").text_path.read_bytes().replace(SEPARATOR, " cafe\u0301".encode() + SEPARATOR)
-    if task.text == "tenfold":
-        return Task("").text_path.read_bytes() * 10
-    return Task("", task.text).text_path.read_bytes()[: task.size].decode(errors="ignore").encode()
+settings = Settings()
 
 
-def prepare_text(task: Task) -> None:
-    if not (CACHE / "text" / "mixed.manifest").exists():
-        import make_corpus
-
-        make_corpus.build("mixed", CACHE / "text")
-    if not task.text_path.exists():
-        task.text_path.write_bytes(derived_text(task))
-    if task.kind.endswith("jsonl") and not task.records_path.exists():
-        documents = filter(None, task.text_path.read_bytes().split(SEPARATOR))
-        with open(task.records_path, "w", encoding="utf-8") as file:
-            file.writelines(json.dumps({"text": text.decode()}, ensure_ascii=False) + "\n" for text in documents)
+class Unavailable(Exception):
+    """A row's input is not on this machine."""
 
 
-def prepare_tokenizer(task: Task) -> None:
-    from bpe_nbdev import Tokenizer, train_bpe
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
-    if task.tokenizer == "gpt2":
-        tok = Tokenizer.from_pretrained("openai-community/gpt2")
-    elif task.tokenizer in PUBLISHED:
-        tok = Tokenizer.load(VOCABULARIES / PUBLISHED[task.tokenizer])
-        if task.tokenizer == "qwen":  # as its tokenizer.json has it
-            tok = Tokenizer(replace(tok.model, nfc=True))
-    elif task.tokenizer == "unsplit":  # trained on text that the benchmark does not then encode
-        tok = Tokenizer.from_merges(train_bpe(Task("").text_path.read_bytes()[-MB:], 2048))
-    else:  # gigatoken knows cl100k's pattern only in its older form, which is llama3's
-        split = "llama3" if task.tokenizer == "cl100k" else None
-        tok = Tokenizer.load(RANK_FILES / f"{task.tokenizer}_base.tiktoken", split=split)
-    tok.export(task.folder, "hf", overwrite=True)
-    tok.export(task.folder, "c", overwrite=True)
-    if task.tokenizer == "gpt2":
-        tok.export(task.folder / "ranks.tiktoken", "tiktoken", overwrite=True)
-    sources = [ROOT / "benchmarks" / "exported.c", "bpe.c"]
-    subprocess.run(
-        [os.environ.get("CC", "gcc"), "-std=c11", "-O2", "-I.", *sources, "-o", "timed"], cwd=task.folder, check=True
-    )
+
+def scratch() -> Path:
+    """A new folder, which is deleted after the row."""
+    return Path(tempfile.mkdtemp(dir=settings.scratch))
+
+
+def written(text: str, name: str = "text.txt") -> Path:
+    path = scratch() / name
+    path.write_bytes(text.encode())
+    return path
+
+
+def whole_file(name: str, held_out: bool) -> Path:
+    text = "large" if name == "large" else "held-out" if held_out else "mixed"
+    if not (CACHE / "text" / f"{text}.manifest").exists():
+        make_corpus.build(text, CACHE / "text")
+    if text == "held-out":
+        name = "held-out" if name == "mixed" else f"held-out-{name}"
+    return CACHE / "text" / f"{name}.txt"
+
+
+def start_of(path: Path, size: int) -> str:
+    with path.open("rb") as file:
+        return file.read(size).decode(errors="ignore")
+
+
+def text_file(source: str | int) -> Path:
+    """A file of documents: "mixed", one of its parts, "large", or so many bytes from the start of "mixed"."""
+    name, size = ("mixed", source) if isinstance(source, int) else (source, None)
+    if settings.quick:
+        size = min(size or QUICK_BYTES, QUICK_BYTES)
+    path = whole_file(name, settings.held_out)
+    return written(start_of(path, size)) if size else path
+
+
+def documents(path: Path) -> list[str]:
+    """Read them one at a time, so as to leave no freed memory for a contestant to use unseen."""
+    found, start = [], 0
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        while (end := data.find(END.encode(), start)) >= 0:
+            found.append(data[start:end].decode())
+            start = end + len(END)
+        return [*found, data[start:].decode()]
+
+
+def one_text(source: str | int) -> str:
+    return "\n".join(documents(text_file(source)))
+
+
+def records_file(texts: list[str]) -> Path:
+    return written("".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts), "records.jsonl")
+
+
+def worst_case(name: str, size: int) -> str:
+    """A text with nowhere to split."""
+    letters = WORST_CASES[name]
+    table = bytes(ord(letters[byte % len(letters)]) for byte in range(256))
+    return random.Random(0).randbytes(min(size, QUICK_BYTES) if settings.quick else size).translate(table).decode()
+
+
+@cache
+def document_stream(name: str) -> Iterator[str]:
+    texts = documents(whole_file(name, settings.held_out))
+    while True:
+        yield from texts
+
+
+def unread(size: int, count: int = 1, name: str = "mixed") -> list[str]:
+    """So many texts of `size` characters, in a random order, from where this process has not read yet."""
+    parts, length = [], 0
+    while length < size * count:
+        parts.append(next(document_stream(name)))
+        length += len(parts[-1])
+    text = "\n".join(parts)
+    texts = [text[start : start + size] for start in range(0, size * count, size)]
+    random.Random(0).shuffle(texts)
+    return texts
+
+
+def a_round(size: int, characters: int = 200_000, name: str = "mixed") -> list[str]:
+    """Unread texts of `size` characters, about `characters` in all."""
+    return unread(size, max(characters // size, 1), name)
+
+
+def in_batches(items: list, size: int) -> list[list]:
+    stream = iter(items)
+    return [list(islice(stream, size)) for _ in range(len(items) // size)]
+
+
+def conversation(turns: int, size: int = 100) -> list[dict[str, str]]:
+    said = unread(size, turns, "english")
+    return [{"role": ("user", "assistant")[n % 2], "content": text.strip() or "Hi"} for n, text in enumerate(said)]
+
+
+def make_tokenizer(model: str) -> Tokenizer:
+    if model == "gpt2":
+        return Tokenizer.from_pretrained("openai-community/gpt2")
+    if model == "qwen":  # with NFC, as its tokenizer.json has it
+        return Tokenizer(replace(Tokenizer.load(VOCABULARIES / PUBLISHED[model]).model, nfc=True))
+    if model in PUBLISHED:
+        return Tokenizer.load(VOCABULARIES / PUBLISHED[model])
+    if model in ("cl100k", "o200k"):
+        if not RANK_FILES.is_dir():
+            raise Unavailable("OpenAI's rank files are not in ../shared/data/openai-ranks")
+        split = "llama3" if model == "cl100k" else None  # gigatoken knows cl100k's pattern only in this older form
+        return Tokenizer.load(RANK_FILES / f"{model}_base.tiktoken", split=split)
+    own_text = whole_file("mixed", held_out=False).read_bytes()[-MB:]
+    if model == "unsplit":
+        return Tokenizer.from_merges(train_bpe(own_text, 2048))
+    return Tokenizer.train([own_text], 1000, split="gpt2", special_tokens=[END])
+
+
+def model_folder(model: str) -> Path:
+    """A folder with the model's tokenizer.bpe and tokenizer.json."""
+    folder = CACHE / model
+    if not (folder / "tokenizer.bpe").exists():
+        tok = make_tokenizer(model)
+        tok.export(folder, "hf", overwrite=True)
+        tok.save(folder / "tokenizer.bpe")
+    return folder
+
+
+def tokenizer(model: str) -> Tokenizer:
+    """Ours, newly loaded."""
+    return Tokenizer.load(model_folder(model) / "tokenizer.bpe")

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -14,11 +15,15 @@ import pyarrow.json
 import pyarrow.parquet
 import pytest
 from conversations import KINDS, TOOLS, check, conversation, runs, spellings, tools_of
+from corpus_tools import sized, small
 from generators import later_models
 
 from bpe_nbdev import Corpus, TokenDataset, Tokenizer, pack, write_shards
 from bpe_nbdev.chat import metering, rendering, sandbox, templates
-from bpe_nbdev.data import runs as data_runs
+from bpe_nbdev.corpus.batches import TextBatch
+from bpe_nbdev.corpus.options import Sizes
+from bpe_nbdev.corpus.records import record_in_memory
+from bpe_nbdev.data import encoders
 from bpe_nbdev.support.parallel import pool_of
 
 BYTES = Tokenizer.from_merges([(97, 98)], special_tokens=["<|endoftext|>"])
@@ -358,8 +363,7 @@ def test_a_run_that_is_resumed_on_another_day_keeps_its_date(tmp_path, monkeypat
         yield from chats[:100]
         raise ConnectionError
 
-    monkeypatch.setattr(data_runs, "date", Day)
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 500_000)
+    monkeypatch.setattr(encoders, "date", Day)
     tok, day = template("{{ m.content }}", "{{ strftime_now('%d %b %Y') }}"), 1
     chats, options = (
         [turns("x" * 30_000, f"{n}") for n in range(120)],
@@ -367,7 +371,7 @@ def test_a_run_that_is_resumed_on_another_day_keeps_its_date(tmp_path, monkeypat
     )
     whole = write_shards(tok, chats, tmp_path / "whole", **options)
     with pytest.raises(ConnectionError):
-        write_shards(tok, failing(), tmp_path / "out", **options)
+        write_shards(tok, sized(failing(), Sizes(part_bytes=500_000), conversations=True), tmp_path / "out", **options)
     day = 2
     assert write_shards(tok, chats, tmp_path / "out", **options) == whole
     assert tok.decode(np.fromfile(tmp_path / "out/train_000000.bin", np.uint16, 11)) == "01 May 2031"
@@ -383,33 +387,34 @@ def test_a_folder_begun_with_the_short_chatml_is_still_the_same_work(tmp_path):
     assert write_shards(CHATML, CHATS[:3], tmp_path, learn="last") == manifest
 
 
-def test_bad_records_and_spellings_are_treated_as_in_text(tmp_path, monkeypatch):
+def test_bad_records_and_spellings_are_treated_as_in_text(tmp_path):
     good = [{"messages": turns(f"<|im_end|>{number}", "b")} for number in range(40)]
     path = saved(tmp_path / "a.jsonl", [{"messages": turns("no answer")}, *good, {"other": 1}])
     path.write_bytes(path.read_bytes() + b'{"prompt": "\xff", "completion": "b"}\n')
     with pytest.raises(ValueError, match=r"a.jsonl, line 1: .*errors=\"skip\""):
         write_shards(CHATML, Corpus(path, errors="replace"), tmp_path / "strict", learn="assistant")
-    monkeypatch.setattr(data_runs, "_BYTES_WORTH_HELPERS", 0)
+    in_helpers = partial(sized, sizes=small(10, block_bytes=8000), conversations=True)
     manifests = []
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         for options in {"threads": 1}, {"threads": 2}, {"executor": pool}:
             with pytest.warns(UserWarning, match="left out"), pytest.warns(UserWarning, match="met 40 times"):
                 folder = tmp_path / str(len(manifests))
-                manifests.append(write_shards(CHATML, Corpus(path, errors="skip"), folder, learn="last", **options))
+                corpus = in_helpers(Corpus(path, errors="skip"))
+                manifests.append(write_shards(CHATML, corpus, folder, learn="last", **options))
     assert manifests == manifests[:1] * 3 and manifests[0]["documents"] == 40
     assert sum(manifests[0]["skipped"].values()) == 3
     with pytest.raises(ValueError, match="a.jsonl, line 1: "):
-        write_shards(CHATML, saved(path, [{"other": 1}]), tmp_path / "helped", learn="last", threads=2)
+        write_shards(CHATML, in_helpers(saved(path, [{"other": 1}])), tmp_path / "helped", learn="last", threads=2)
 
 
 def test_a_cancelled_worker_stops_within_a_job(monkeypatch):
-    encoder, _ = data_runs.encoder_for(CHATML, learn="assistant")
-    started, seen, plain = threading.Event(), [], data_runs.conversation_of
-    monkeypatch.setattr(data_runs, "conversation_of", lambda record: (seen.append(1), started.set(), plain(record))[2])
-    job = data_runs.Job([data_runs.Located(turns("a", "b")).as_json()] * 500_000)
+    encoder, _ = encoders.encoder_for(CHATML, learn="assistant")
+    started, seen, plain = threading.Event(), [], encoders.conversation_of
+    monkeypatch.setattr(encoders, "conversation_of", lambda record: (seen.append(1), started.set(), plain(record))[2])
+    job = [TextBatch([record_in_memory(turns("a", "b"), 0)] * 500_000)]
     with pool_of(2) as pool:
         future = pool.executor.submit(encoder.do, job)
         started.wait()
     with pytest.raises(CancelledError):
         future.result()
-    assert len(seen) < len(job.texts)
+    assert len(seen) < len(job[0])

@@ -8,16 +8,19 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import dask
 import distributed
 import pytest
+from corpus_tools import sized
 from shard_tools import END, contents, stories, write_json_lines
 
 from bpe_nbdev import Corpus, Tokenizer, write_shards
 from bpe_nbdev.cli import main
+from bpe_nbdev.corpus.options import Sizes
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -64,10 +67,11 @@ class Cluster:
             self.workers.append(self.start("worker", self.address, *options))
         self.client.wait_for_workers(2, timeout=60)
 
-    def run_and_kill(self, *arguments):
+    @contextmanager
+    def killing_a_worker(self):
         self.fill()
         (self.folder / "kill the next reader").touch()
-        assert main([*map(str, arguments), "--scheduler", self.address]) == 0
+        yield self.client.get_executor()
         assert [worker.returncode for worker in self.workers if worker.poll()] == [-signal.SIGKILL]
 
 
@@ -77,9 +81,12 @@ def cluster(tmp_path_factory):
         yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
 
+def in_parts(corpus):
+    return sized(corpus, Sizes(part_bytes=30_000))
+
+
 @pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 30_000)
+def files(tmp_path):
     (tmp_path / "files").mkdir()
     for number in range(9):
         write_json_lines(tmp_path / "files" / f"{number}.jsonl", stories(200 * (number + 1), number))
@@ -88,13 +95,14 @@ def files(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:to fit in max_memory")
 def test_a_killed_worker_changes_no_byte(cluster, files, tmp_path):
-    train = ["train", files, "--vocab-size", "400", "--special", END, "--tie-break", "first", "--max-memory", "60kB"]
-    shard = ["shard", tmp_path / "alone.bpe", files, "--format", "megatron", "--shard-tokens", "20000"]
-    shard += ["--validation-fraction", "0.1"]
-    for command, name in (train, "{}.bpe"), (shard, "{}"):
-        assert main([*map(str, command), "-o", str(tmp_path / name.format("alone"))]) == 0
-        cluster.run_and_kill(*command, "-o", tmp_path / name.format("shared"))
-    assert (tmp_path / "shared.bpe").read_bytes() == (tmp_path / "alone.bpe").read_bytes()
+    train = partial(Tokenizer.train, in_parts(files), 400, special_tokens=[END], tie_break="first", max_memory="60kB")
+    alone = train()
+    with cluster.killing_a_worker() as executor:
+        assert train(executor=executor) == alone
+    options = {"format": "megatron", "shard_tokens": 20_000, "validation_fraction": 0.1}
+    write_shards(alone, in_parts(files), tmp_path / "alone", **options)
+    with cluster.killing_a_worker() as executor:
+        write_shards(alone, in_parts(files), tmp_path / "shared", executor=executor, **options)
     assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
     assert len(contents(tmp_path / "shared")) > 10
 
@@ -103,21 +111,25 @@ def test_the_driver_reads_no_text_and_gets_the_same_bytes(cluster, files, tmp_pa
     alone = Tokenizer.train(files, 400, special_tokens=[END])
     manifest = write_shards(alone, files, tmp_path / "alone")
     cluster.fill()
-    monkeypatch.delattr("bpe_nbdev.corpus.read_source")  # in this process only
+    monkeypatch.delattr("bpe_nbdev.corpus.planning.read_source")  # in this process only
     with pytest.raises(NameError):
         Tokenizer.train(files, 400)
     executor = cluster.client.get_executor()
-    assert Tokenizer.train(files, 400, special_tokens=[END], executor=executor) == alone
-    assert write_shards(alone, files, tmp_path / "shared", executor=executor) == manifest
+    assert Tokenizer.train(in_parts(files), 400, special_tokens=[END], executor=executor) == alone
+    assert write_shards(alone, in_parts(files), tmp_path / "shared", executor=executor) == manifest
     assert (
         main(["count", str(files), "--special", END, "-o", str(tmp_path / "a.counts"), "--scheduler", cluster.address])
         == 0
     )
     assert Tokenizer.train(tmp_path / "a.counts", 400) == alone
+    saved, on_cluster = str(tmp_path / "a.bpe"), ["--scheduler", cluster.address]
+    assert main(["train", str(files), "--vocab-size", "400", "--special", END, "-o", saved, *on_cluster]) == 0
+    assert main(["shard", saved, str(files), "-o", str(tmp_path / "by command"), *on_cluster]) == 0
+    assert contents(tmp_path / "by command") == contents(tmp_path / "alone")
 
 
 def test_equal_parts_are_each_written(cluster, files, tmp_path):
-    tok, repeated = Tokenizer.from_merges([], special_tokens=[END]), Corpus([files / "0.jsonl"] * 8)
+    tok, repeated = Tokenizer.from_merges([], special_tokens=[END]), in_parts(Corpus([files / "0.jsonl"] * 8))
     cluster.fill()
     shared = write_shards(tok, repeated, tmp_path / "shared", executor=cluster.client.get_executor())
     assert shared == write_shards(tok, repeated, tmp_path / "alone")
@@ -140,7 +152,7 @@ def test_a_worker_that_dies_just_after_its_result_is_fetched(cluster, files, tmp
     refill = threading.Thread(target=cluster.fill)
     cluster.fill()
     monkeypatch.setattr(cluster.client, "_gather", gather_and_kill)
-    shared = write_shards(tok, files, tmp_path / "shared", executor=cluster.client.get_executor())
+    shared = write_shards(tok, in_parts(files), tmp_path / "shared", executor=cluster.client.get_executor())
     refill.join()
     assert killed and shared == write_shards(tok, files, tmp_path / "alone")
 
@@ -157,7 +169,7 @@ def test_a_scheduler_that_goes_away_is_an_error(way, files, tmp_path):
         executor = own.client.get_executor()
         for corpus in documents(), files:
             with pytest.raises(RuntimeError, match="scheduler went away"):
-                Tokenizer.train(corpus, 300, executor=executor)
+                Tokenizer.train(in_parts(corpus), 300, executor=executor)
 
 
 def test_mistakes(cluster, files, tmp_path, capsys):

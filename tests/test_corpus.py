@@ -15,9 +15,11 @@ import pyarrow
 import pytest
 import zstandard
 from corpus_cases import FORMS, GOOD, SAVINGS, TROUBLES, UNTIDY, parquet, saved
+from corpus_tools import read_whole
 
 from bpe_nbdev import Corpus, Tokenizer, write_shards
-from bpe_nbdev.corpus.inputs import as_corpus
+from bpe_nbdev.corpus import as_corpus
+from bpe_nbdev.engine.runner import map_documents
 
 PACKERS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstandard.compress}
 
@@ -25,10 +27,6 @@ PACKERS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".z
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def documents(corpus):
-    return as_corpus(corpus).documents()
 
 
 def read_in_blocks(corpus, size):
@@ -109,12 +107,12 @@ def test_raw_keeps_exact_bytes():
 @pytest.mark.parametrize(("name", "data", "options", "words", "kept", "count"), TROUBLES, ids=lambda v: repr(v)[:24])
 def test_trouble_is_an_error_or_is_counted(name, data, options, words, kept, count):
     strict = Corpus(saved(name, data), **options)
-    for read in [list, lambda corpus: read_in_blocks(corpus, 2), lambda corpus: list(documents(corpus.parts(5)))]:
+    for read in [list, lambda corpus: read_in_blocks(corpus, 2), lambda corpus: read_whole(corpus.parts(5))]:
         with pytest.raises(ValueError) as caught:
             read(strict)
         message = str(pickle.loads(pickle.dumps(caught.value)))
         assert message.startswith(name) and message.isprintable()
-        assert [word for word in [*words, "--errors skip"] if word not in message] == []
+        assert [word for word in [*words, 'errors="skip"'] if word not in message] == []
 
     lenient = Corpus([name, saved("next.txt", "next")], errors="skip", **options)
     with pytest.warns(UserWarning, match="left out"):
@@ -232,7 +230,7 @@ def test_a_pipe():
     with pytest.raises(ValueError, match="another process"):
         pickle.dumps(corpus.parts())
     threading.Thread(target=Path("pipe").write_text, args=["one\ntwo"], daemon=True).start()
-    assert list(documents(corpus.parts())) == ["one", "two"]
+    assert read_whole(corpus.parts()) == [b"one", b"two"]
     with pytest.raises(ValueError, match="only once"):
         list(corpus)
 
@@ -265,13 +263,13 @@ def test_bad_options_are_refused_at_once(options, error):
 def test_whatever_stands_for_a_corpus():
     lines = Corpus(saved("a.txt", "one\ntwo"), documents="line")
     mixed = ["", "é", b"\xff", bytearray(b"b"), Path("a.txt"), lines, lines]
-    assert list(documents(iter(mixed))) == ["", "é", b"\xff", b"b", "one\ntwo", "one", "two", "one", "two"]
+    assert read_whole(iter(mixed)) == ["", "é", b"\xff", b"b", b"one\ntwo", b"one", b"two", b"one", b"two"]
     amounts = []
     expected = [b"", "é".encode(), b"\xff", b"b", b"one\ntwo", b"one", b"two", b"one", b"two"]
-    assert [text for texts, _ in as_corpus(mixed).read(advance=amounts.append) for text in texts] == expected
+    assert sum(map_documents(list, as_corpus(mixed), amounts.append), []) == expected
     assert sum(amounts) == as_corpus(mixed).size == 24
-    with pytest.raises(ValueError, match="surrogate at character 1"):
-        list(as_corpus("a\ud800").read())
+    with pytest.raises(ValueError, match="surrogate at character 1.*replace_surrogates"):
+        list(map_documents(list, as_corpus("a\ud800")))
 
 
 @pytest.mark.parametrize("length", [3, 5_000_000])
@@ -293,11 +291,12 @@ def test_a_lone_surrogate_is_placed_on_every_road(length, given):
 @pytest.mark.parametrize("wrong", [None, 3, {"a": 1}, {"a"}, [1], ["a", None], [["a"]], pyarrow.table({"text": ["a"]})])
 def test_what_does_not(wrong):
     with pytest.raises(TypeError, match="corpus"):
-        list(documents(wrong))
+        read_whole(wrong)
 
 
 PATHS = ["d/a.txt", "d", "d/*.txt", "d/b.txt", "data/train", "d/typo", "books/", "~/books", "data/My Book.txt", "C:\\d"]
 PATHS += ["s3://bucket/crawl", "https://example.org/d.csv?download=true", "My Notes"]
+PATHS += ["my data/corpus file.txt", "my data/corpus.jsonl.gz", "corpus file.txt"]
 LISTS = [["d/a.txt"], ["d", "My Notes"], ["words", "d/a.txt"], ["x.jsonl.gz", "y.jsonl.gz"], [Path("d"), "b.txt"]]
 LISTS += [["b.txt", Path("d")]]
 LISTS += [[f"s3://bucket/{number}" for number in range(200)]]
@@ -310,7 +309,7 @@ def test_a_path_is_not_taken_as_text(corpus):
         with pytest.raises(ValueError, match=r"looks like a path.*Corpus\(.*bytes"):
             Tokenizer.train(given, 256)
     texts = [text.encode() for text in ([corpus] if isinstance(corpus, str) else corpus) if isinstance(text, str)]
-    assert list(documents(texts[0])) + list(documents(texts[1:])) == texts
+    assert read_whole(texts[0]) + read_whole(texts[1:]) == texts
 
 
 @pytest.mark.parametrize(
@@ -326,7 +325,8 @@ def test_a_path_is_not_taken_as_text(corpus):
         "1/2",
         "and/or",
         "TCP/IP",
-        "see d/a.txt",
+        "For more, see d/a.txt",
+        "see d/a.txt for more",
         "e.g.",
         "\ud800",
         "d/a.txt\n",
@@ -337,9 +337,9 @@ def test_a_path_is_not_taken_as_text(corpus):
 )
 def test_short_texts_words_and_urls_are_text(corpus):
     saved("d/a.txt", "one")
-    assert list(documents(corpus)) == ([corpus] if isinstance(corpus, str) else corpus)
+    assert read_whole(corpus) == ([corpus] if isinstance(corpus, str) else corpus)
 
 
 def test_a_generator_may_reuse_its_file():
     downloads = (Path(saved("a.txt", text)) for text in ("one", "two", "three"))
-    assert list(documents(downloads)) == ["one", "two", "three"]
+    assert read_whole(downloads) == [b"one", b"two", b"three"]

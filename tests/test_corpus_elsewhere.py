@@ -20,13 +20,14 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from bpe_nbdev import Corpus, Tokenizer, write_shards
 from bpe_nbdev.cli import main
-from bpe_nbdev.corpus.inputs import as_corpus
+from bpe_nbdev.corpus import _holding, as_corpus
+from bpe_nbdev.data.manifest import files_as_first_released
 
 TOK = Tokenizer.from_merges([], special_tokens=["<|endoftext|>"])
 
 
 def as_first_released(corpus):
-    return as_corpus(corpus).files.as_first_released().corpus
+    return _holding(files_as_first_released(as_corpus(corpus).files))
 
 
 @pytest.fixture(autouse=True)

@@ -9,17 +9,17 @@ import re
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from corpus_tools import read_whole, sized, small
 
-import bpe_nbdev
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, write_shards
-from bpe_nbdev.corpus import StraySeparator, dividing
-from bpe_nbdev.corpus.inputs import as_corpus
-from bpe_nbdev.corpus.parts import Files
-from bpe_nbdev.corpus.plain import whole_documents
+from bpe_nbdev.corpus import StraySeparator, as_corpus, planning
+from bpe_nbdev.corpus.options import Sizes, no_progress
+from bpe_nbdev.data.shards import refusing_separators
 
 pytestmark = pytest.mark.filterwarnings("ignore:as errors=")
 
@@ -46,9 +46,9 @@ def test_blocks_and_parts_never_change_the_result(tmp_path, separator, raw, erro
             Corpus(path, separator=separator, raw=raw, errors=errors),
             plain_twin(data, separator, raw, errors),
         )
-        assert list(whole_documents(corpus.bundles(block_bytes=chance.randint(1, 20)))) == expected
+        assert read_whole(sized(corpus, small(chance.randint(1, 20)))) == expected
         pieces = pickle.loads(pickle.dumps(corpus.parts(chance.randint(5, 40))))
-        assert [text for piece in pieces for text in whole_documents(piece.bundles())] == expected
+        assert read_whole(pieces) == expected
         assert sum((piece.skipped for piece in pieces), Counter()) == corpus.skipped
         assert sum(piece.size for piece in pieces) == len(data)
         divided += len(pieces) > 1
@@ -62,7 +62,7 @@ def test_json_arrays_in_any_blocks(tmp_path):
         records = [{"n": [-1.5e-30, None, False, -float("inf")], "text": text} for text in texts]
         path.write_text(json.dumps([*records, 123456.789e100], ensure_ascii=chance.random() < 0.5), encoding="utf-8")
         corpus = Corpus(path, errors="skip")
-        assert [text.decode() for text in whole_documents(corpus.bundles(block_bytes=chance.randint(1, 60)))] == texts
+        assert [text.decode() for text in read_whole(sized(corpus, small(chance.randint(1, 60))))] == texts
         assert corpus.skipped == {"records without text": 1}
 
 
@@ -77,7 +77,7 @@ def test_parts_of_a_mixed_folder(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"text": [*texts, None]}), tmp_path / "e.parquet", row_group_size=100)
     corpus = Corpus(tmp_path, errors="skip")
     pieces = pickle.loads(pickle.dumps(corpus.parts(2500)))
-    assert list(as_corpus(pieces).documents()) == list(corpus)
+    assert read_whole(pieces) == read_whole(corpus)
     assert sum((piece.skipped for piece in pieces), Counter()) == corpus.skipped == {"records without text": 58}
     assert 25 < len(pieces) < 45 and max(piece.size for piece in pieces) < 4000
     assert len({piece.fingerprint() for piece in pieces}) == len(pieces)
@@ -126,7 +126,7 @@ PASSES = {
 def test_a_file_that_is_replaced_by_one_of_its_size_and_time_has_changed(tmp_path, monkeypatch, work, way):
     path, other = tmp_path / "a.txt", tmp_path / "b.txt"
     path.write_text("old text\n" * 100)
-    before, read_source = path.stat(), bpe_nbdev.corpus.read_source
+    before, read_source = path.stat(), planning.read_source
 
     def replacing(*arguments):
         while path.stat().st_ctime_ns == before.st_ctime_ns:  # until the file system's clock has moved on
@@ -136,7 +136,7 @@ def test_a_file_that_is_replaced_by_one_of_its_size_and_time_has_changed(tmp_pat
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         return read_source(*arguments)
 
-    monkeypatch.setattr("bpe_nbdev.corpus.read_source", replacing)
+    monkeypatch.setattr(planning, "read_source", replacing)
     with pytest.raises(ValueError, match="a.txt has changed"):
         PASSES[work](Corpus(path, documents="line"), tmp_path / "out")
 
@@ -144,25 +144,27 @@ def test_a_file_that_is_replaced_by_one_of_its_size_and_time_has_changed(tmp_pat
 def test_a_stray_separator_is_found_wherever_a_file_is_cut(tmp_path):
     path, end = tmp_path / "a.txt", "<|endoftext|>"
     path.write_text(f"one two {end} three")
-    corpus = Files(Corpus(path)).refusing_separators([end, "</s>"]).corpus
-    assert corpus.fingerprint() == Corpus(path).fingerprint()
+    corpus = as_corpus(path).with_files(partial(refusing_separators, [end, "</s>"]))
+    assert corpus.files.fingerprint() == Corpus(path).fingerprint()
     for size in range(1, 25):
         with pytest.raises(StraySeparator, match='a.txt holds .*separator=.*documents="file"'):
-            list(corpus.blocks(block_bytes=size))
+            read_whole(sized(corpus, small(size)))
         with pytest.raises(StraySeparator):
-            [list(one.documents()) for one in Files(corpus).slices(size, lambda window: 1)]
+            [list(one.read(Sizes(), no_progress, Counter())) for one in corpus.files.slices(size, lambda window: 1)]
     (tmp_path / "a.jsonl").write_text(json.dumps(end))
     told = [end, tmp_path / "a.jsonl", Corpus(path, documents="file"), Corpus(path, separator=end)]
-    refusing = as_corpus(told).with_files(lambda files: files.refusing_separators([end]))
-    assert list(refusing.documents()) == list(as_corpus(told).documents())
+    refusing = as_corpus(told).with_files(partial(refusing_separators, [end]))
+    assert read_whole(refusing) == read_whole(told)
 
 
-@pytest.mark.parametrize("small", [True, False])
-def test_the_fingerprint_follows_files_and_options(tmp_path, monkeypatch, small):
-    if not small:
-        monkeypatch.setattr(dividing, "HASHED_WHOLE", 0)
+@pytest.mark.parametrize("is_small", [True, False])
+def test_the_fingerprint_follows_files_and_options(tmp_path, is_small):
+    def write(text):
+        path.write_text(text)
+        os.truncate(path, 3 if is_small else 100_000_000)
+
     path = tmp_path / "a.txt"
-    path.write_text("one")
+    write("one")
     first = Corpus(path).fingerprint()
     assert Corpus(tmp_path, glob="*.txt", encoding="UTF8").fingerprint() == first
     changes = [
@@ -174,12 +176,12 @@ def test_the_fingerprint_follows_files_and_options(tmp_path, monkeypatch, small)
     ]
     changes += [{"sample_bytes": 2}, {"sample_bytes": 2, "seed": 1}, {"file_format": "csv"}]
     others = [Corpus(path, **change).fingerprint() for change in changes] + [Corpus([path, path]).fingerprint()]
-    path.write_text("two")
+    write("two")
     os.utime(path, (1, 1))
     assert len({first, *others, Corpus(path).fingerprint()}) == len(others) + 2
-    path.write_text("one")
+    write("one")
     os.utime(path, (2, 2))
-    assert (Corpus(path).fingerprint() == first) == small
+    assert (Corpus(path).fingerprint() == first) == is_small
 
 
 @pytest.mark.parametrize("options", [{"documents": "line"}, {}])
@@ -194,8 +196,8 @@ def test_a_sample_is_seeded_and_comes_from_everywhere(tmp_path, options):
     assert numbers == sorted(set(numbers))
     quarters = Counter(number // 10_000 for number in numbers)
     assert all(quarters[quarter] > len(numbers) / 10 for quarter in range(4))
-    assert sample == list(corpus) == list(as_corpus(corpus.parts(1000)).documents())
-    assert sample == [text.decode() for text in whole_documents(corpus.bundles(block_bytes=100))]
+    assert sample == list(corpus) == [text.decode() for text in read_whole(corpus.parts(1000))]
+    assert sample == [text.decode() for text in read_whole(sized(corpus, small(100)))]
     assert sample != list(Corpus(tmp_path, sample_bytes=20_000, seed=1, **options))
     assert list(Corpus(tmp_path, sample_bytes=corpus.size, **options)) == list(Corpus(tmp_path, **options))
 

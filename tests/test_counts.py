@@ -10,15 +10,17 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import pytest
+from corpus_tools import in_blocks, sized
 from generators import NAMED_SPLITS, odd_model, random_text
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer
 from bpe_nbdev.cli import main
 from bpe_nbdev.core.pipeline import count_pieces, model_from_merges
 from bpe_nbdev.core.steps import split_steps
-from bpe_nbdev.corpus.plain import one_document
+from bpe_nbdev.corpus.options import Sizes
 from bpe_nbdev.engine import Engine
-from bpe_nbdev.training.counting import fixed_jobs
+from bpe_nbdev.engine.jobs import documents_in, jobs
+from bpe_nbdev.training.counting import ForcedCutter
 
 END = "<|endoftext|>"
 
@@ -106,16 +108,15 @@ def test_stretches_do_not_depend_on_blocks(seed):
     text = b"".join(random_text(rng, 400, extra=["<s>", "ab"]) for _ in range(30))
 
     def cut(size):
-        blocks = one_document(text[start : start + size] for start in range(0, len(text), size))
-        return [b"".join(job.texts) for job in fixed_jobs(blocks, engine, 50)]
+        cutter = ForcedCutter(engine, for_counting=True, reach=50)
+        return [b"".join(documents_in(job)) for job in jobs(in_blocks(text, size), 50, cutter)]
 
     assert cut(1 + len(text)) == cut(13) == cut(700)
 
 
 @pytest.mark.parametrize("documents", ["file", "line"])
-def test_dropping_is_reported_and_is_the_same_everywhere(text_file, documents, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 100_000)
-    corpus = Corpus(text_file, documents=documents)
+def test_dropping_is_reported_and_is_the_same_everywhere(text_file, documents):
+    corpus = sized(Corpus(text_file, documents=documents), Sizes(part_bytes=100_000))
     exact = Counter(dict(PieceCounts.from_corpus(corpus).items()))
     with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(1, get_context("spawn")) as process:
         ways = [{"threads": 1}, {"threads": 3}, {"executor": threads, "threads": 2}, {"executor": process}]
@@ -164,13 +165,12 @@ def test_unsplit_training_is_refused_early(text_file, monkeypatch):
 
 
 def test_workers_report_what_they_skip_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 100)
     (tmp_path / "a.jsonl").write_text('{"text": "the cat"}\nbroken\n' * 30)
     with ThreadPoolExecutor(2) as pool:
         for way in {"executor": pool}, {"max_memory": "1MB"}:
             with warnings.catch_warnings(record=True) as said:
                 warnings.simplefilter("always")
-                PieceCounts.from_corpus(Corpus(tmp_path, errors="skip"), **way)
+                PieceCounts.from_corpus(sized(Corpus(tmp_path, errors="skip"), Sizes(part_bytes=100)), **way)
             assert [": 30)" in str(warning.message) for warning in said] == [True]
         with pytest.raises(ValueError, match="line 2"):
             PieceCounts.from_corpus(tmp_path, executor=pool)

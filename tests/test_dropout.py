@@ -8,6 +8,9 @@ from generators import NAMED_SPLITS, odd_model, random_text, trained_model
 from bpe_nbdev import Tokenizer, reference
 from bpe_nbdev.core.dropout import coin_flips, merge_with_dropout, scrambled
 from bpe_nbdev.core.pipeline import pieces_of
+from bpe_nbdev.engine.batch import Batch
+from bpe_nbdev.engine.encoder import BpeEncoder
+from bpe_nbdev.engine.encoding import choose
 
 
 def plain_dropout(model, text, probability, seed):
@@ -32,12 +35,11 @@ def test_the_engine_equals_the_plain_version(split):
 
 
 @pytest.mark.parametrize("split", ["gpt2", "none", regex.compile(r"\w+")])
-def test_one_seed_gives_one_result_on_any_number_of_threads(split, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 500)
+def test_one_seed_gives_one_result_on_any_number_of_threads(split):
     rng, tok = random.Random(1), Tokenizer(trained_model(0, split))
     texts = [b"".join(tok.vocab[256:-3])] * 2 + [random_text(rng) for _ in range(100)]
-    one, two = (tok.encode_batch(texts, dropout=0.3, seed=5, threads=threads).tolist() for threads in (1, 2))
-    monkeypatch.undo()
+    encoder = BpeEncoder(tok._engine, choose(tok.model, dropout=0.3, seed=5), job_bytes=500)
+    one, two = (Batch(*encoder.encode_all(texts, threads)).tolist() for threads in (1, 2))
     assert one == two == tok.encode_batch(texts, dropout=0.3, seed=5).tolist()
     assert one[0] == tok.encode(texts[0], dropout=0.3, seed=5) != one[1]
     assert one != tok.encode_batch(texts, dropout=0.3, seed=6).tolist()

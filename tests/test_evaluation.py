@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 from pydoc_data.topics import topics
 
 import pytest
+from corpus_tools import sized, small
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text
 from matplotlib.figure import Figure
 
@@ -26,7 +27,6 @@ from bpe_nbdev import (
     plot_comparison,
     plot_compression,
 )
-from bpe_nbdev.analysis import evaluation
 from bpe_nbdev.analysis.showing import visible
 from bpe_nbdev.cli import main
 
@@ -56,11 +56,9 @@ def basic():
         lambda: OpTokenizer.build(PROSE[:2], mode="text"),
     ],
 )
-def test_measures_equal_plain_counting(make, monkeypatch):
-    monkeypatch.setattr(evaluation, "_SLICE", 7)
-    monkeypatch.setattr(evaluation, "_BATCH_BYTES", 1000)
+def test_measures_equal_plain_counting(make):
     tokenizer = make()
-    result, plain = evaluate(tokenizer, iter(TEXTS)), as_tokenizer(tokenizer)
+    result, plain = evaluate(tokenizer, sized(iter(TEXTS), small(1000, block_bytes=7))), as_tokenizer(tokenizer)
     uses = Counter(token_id for text in TEXTS for token_id in plain.encode(text))
     tokens = uses.total()
     entropy = math.log2(sum((count / tokens) ** 2.5 for count in uses.values())) / (1 - 2.5)

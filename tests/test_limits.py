@@ -13,6 +13,7 @@ from dataclasses import replace
 import pytest
 import regex
 from confinement import capped, memory_in_use
+from corpus_tools import read_whole, sized
 from generators import NAMED_SPLITS
 
 from bpe_nbdev import (
@@ -28,6 +29,7 @@ from bpe_nbdev import (
 )
 from bpe_nbdev.core.model import AddedToken, Pattern, build_model
 from bpe_nbdev.core.native_file import pack
+from bpe_nbdev.corpus.options import Sizes
 from bpe_nbdev.engine import Engine
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
@@ -118,11 +120,12 @@ def test_json_that_nests_without_end(tmp_path):
 
 @pytest.mark.parametrize("name", ["long.jsonl.gz", "long.csv.gz", "long.json.gz"])
 @capped(megabytes=64)
-def test_a_record_without_end(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.long_records.MAX_RECORD_BYTES", 1 << 20)
+def test_a_record_without_end(name, tmp_path):
     start = {"long.jsonl.gz": b'{"text": "', "long.csv.gz": b"text\n", "long.json.gz": b'["'}[name]
     archive = gzip.compress(start) + gzip.compress(b"a" * 1_000_000) * 4000
-    refused(lambda path: list(Corpus(path)), tmp_path / name, archive, "over the limit")
+    refused(
+        lambda path: read_whole(sized(path, Sizes(record_bytes=1 << 20))), tmp_path / name, archive, "over the limit"
+    )
 
 
 @pytest.mark.parametrize("source", ["a{4000000000}", "((a{2000}){2000}){2000}", "(" * 24 + "a" + "){2}" * 24])

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import regex
+from corpus_tools import sized, small
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer
 from bpe_nbdev.core.pipeline import count_pieces
@@ -129,12 +130,11 @@ def test_the_limit_is_kept(folder, name, model, corpus, threads):
 
 @pytest.mark.parametrize("prefix_rule", ["missing", "always", "first"])
 @pytest.mark.parametrize("max_memory", [None, "8MB"])
-def test_a_long_document_gets_one_prefix_space(prefix_rule, max_memory, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 50)
+def test_a_long_document_gets_one_prefix_space(prefix_rule, max_memory):
     text = "ab,ba\nab.<s>ba;" * 300
     old = Tokenizer(replace(Tokenizer.train("ab", 262, byte_fallback=True).model, prefix_rule=prefix_rule))
     engine = Engine.of(replace(old.model, split=("gpt2",)))
-    counted = tally_corpus([text, text], engine, CountOptions(max_memory=max_memory)).pieces
+    counted = tally_corpus(sized([text, text], small(50)), engine, CountOptions(max_memory=max_memory)).pieces
     assert dict(counted.items()) == count_pieces([text, text], engine.model)
 
 

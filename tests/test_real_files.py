@@ -357,7 +357,7 @@ def test_layouts_that_their_consumer_would_misread():
 def test_a_missing_byte_is_placed_and_can_be_dropped():
     tok = Tokenizer(bpe_nbdev.core.model.build_model([b"a", b"b"], [])).with_special_tokens(["<|endoftext|>"])
     corpus = Corpus(saved("a.txt", "ab\na\x04b"), documents="line")
-    with pytest.raises(ValueError, match="a.txt, document 2: .*drop_missing"):
+    with pytest.raises(ValueError, match="a.txt, in the text that starts 'a.x04b': .*drop_missing"):
         write_shards(tok, corpus, "out")
     assert write_shards(tok, corpus, "out", drop_missing=True)["tokens"] == 6
     assert (

@@ -47,7 +47,7 @@ def test_every_public_class_has_a_pickle():
 
 @pytest.mark.parametrize("name", ["finished.resumable", "unfinished.resumable"])
 def test_a_changed_fingerprint_fails_the_pinned_shards(name, monkeypatch):
-    monkeypatch.setattr(pin.package.Corpus, "fingerprint", lambda corpus: "other")
+    monkeypatch.setattr("bpe_nbdev.corpus.planning.Files.fingerprint", lambda files: "other")
     with pytest.raises(ValueError, match="another corpus"):
         test_a_stored_file_gives_what_it_gave(f"0.1.0/{name}")
 
@@ -60,8 +60,8 @@ def test_the_pins_fail_when_a_name_goes(monkeypatch):
         pickle.loads((RELEASES[0] / "pickles" / "PieceCounts.pickle").read_bytes())
 
 
-def test_a_pickle_fails_when_an_attribute_is_renamed(monkeypatch):
-    monkeypatch.setattr(pin.package.Corpus, "__iter__", lambda corpus: iter(corpus._files))
+def test_an_old_pickle_fails_without_its_upgrade(monkeypatch):
+    monkeypatch.delattr(pin.package.Corpus, "__setstate__")
     with pytest.raises(AttributeError):
         test_a_stored_file_gives_what_it_gave("0.1.0/pickles/Corpus.pickle")
 

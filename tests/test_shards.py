@@ -18,8 +18,10 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from confinement import cap, exit_status
+from corpus_tools import sized, small
 from shard_tools import END, contents, stories, write_json_lines
 
+import bpe_nbdev
 from bpe_nbdev import (
     CharTokenizer,
     Corpus,
@@ -28,9 +30,9 @@ from bpe_nbdev import (
     Tokenizer,
     VocabConfig,
     as_tokenizer,
-    write_shards,
 )
 from bpe_nbdev.cli import main
+from bpe_nbdev.corpus.options import Sizes
 
 FORMATS = ["bin", "llmc", "megatron"]
 TEXTS = stories(200)
@@ -38,10 +40,12 @@ TOK = Tokenizer.train(TEXTS, 300, special_tokens=[END, "<s>"])
 WITH_BOS = TOK.with_special_tokens(bos_token="<s>")
 
 
-@pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 5000)
-    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 2000)
+SMALL = small(8000, part_bytes=5000, block_bytes=2000)
+
+
+def write_shards(tok, corpus, out_dir, sizes=SMALL, **options):
+    """The real one, in small parts unless a test asks for others."""
+    return bpe_nbdev.write_shards(tok, sized(corpus, sizes, bool(options.get("learn"))), out_dir, **options)
 
 
 @pytest.fixture
@@ -130,7 +134,7 @@ def test_validation_takes_whole_documents(corpus, tmp_path, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_bytes_depend_on_nothing_else(tmp_path, format, monkeypatch):
+def test_the_bytes_depend_on_nothing_else(tmp_path, format):
     texts = [*TEXTS[:50], " ".join(TEXTS * 60), *TEXTS[50:]]
     (tmp_path / "a.txt").write_text("|".join(texts), "utf-8")
     corpus, options = (
@@ -140,8 +144,7 @@ def test_the_bytes_depend_on_nothing_else(tmp_path, format, monkeypatch):
     write_shards(TOK, corpus, tmp_path / "one", threads=1, **options)
     with ThreadPoolExecutor(3) as pool:
         write_shards(TOK, corpus, tmp_path / "pool", executor=pool, **options)
-    monkeypatch.undo()
-    write_shards(TOK, corpus, tmp_path / "threads", threads=3, **options)
+    write_shards(TOK, corpus, tmp_path / "threads", Sizes(), threads=3, **options)
     assert contents(tmp_path / "one") == contents(tmp_path / "pool") == contents(tmp_path / "threads")
     assert (
         write_shards(TOK, texts, tmp_path / "list", **options)["shards"]
@@ -356,14 +359,13 @@ def test_bad_arguments_leave_nothing(tmp_path, options, error, message):
     assert contents(tmp_path) == {}
 
 
-def test_memory_stays_flat(tmp_path, monkeypatch):
-    monkeypatch.undo()
+def test_memory_stays_flat(tmp_path):
     peaks = []
     for copies in 500, 2500:  # of one document: some 7 and 37 MB
         (tmp_path / "a.txt").write_text(" ".join(TEXTS) * copies, "utf-8")
         tracemalloc.start()
         try:
-            write_shards(TOK, tmp_path / "a.txt", tmp_path / str(copies), threads=1)
+            write_shards(TOK, tmp_path / "a.txt", tmp_path / str(copies), Sizes(), threads=1)
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()
@@ -422,8 +424,9 @@ def test_a_part_that_now_gives_other_ids_is_not_resumed(tmp_path, monkeypatch, l
     records = [json.dumps({"text": text, "messages": messages}) for text, messages in zip(TEXTS, turns, strict=True)]
     (tmp_path / "a.jsonl").write_text("\n".join(records))
     tok, out = TOK.with_chat_template("chatml"), tmp_path / "out"
-    write = partial(write_shards, tok, tmp_path / "a.jsonl", out, shard_tokens=1000, learn=learn, threads=1)
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 10**9)
+    write = partial(
+        write_shards, tok, tmp_path / "a.jsonl", out, small(8000), shard_tokens=1000, learn=learn, threads=1
+    )
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("bpe_nbdev.data.checkpoints.Checkpoints.finish", Mock(side_effect=KeyboardInterrupt))
         write()

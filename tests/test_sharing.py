@@ -8,9 +8,12 @@ import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
+from corpus_tools import sized, small
 from generators import ADDED, random_text, trained_model
 
 from bpe_nbdev import Tokenizer
+from bpe_nbdev.engine.encoder import BpeEncoder
+from bpe_nbdev.engine.encoding import choose
 
 TEXTS = [random_text(random.Random(seed), extra=ADDED) * (1 + seed % 2 * 12) for seed in range(24)]
 
@@ -32,12 +35,11 @@ def test_many_threads_share_a_tokenizer(tok):
     assert results == [use(Tokenizer(tok.model), text) for text in TEXTS] * 2
 
 
-def test_our_own_threads_encode_and_train_alike(tok, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 20_000)  # many jobs from little text
-    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 20_000)
+def test_our_own_threads_encode_and_train_alike(tok):
     texts = TEXTS * 4
-    assert (tok.encode_batch(texts, threads=4).ids == tok.encode_batch(texts, threads=1).ids).all()
-    assert Tokenizer.train(texts, 300, threads=4) == Tokenizer.train(texts, 300, threads=1)
+    encoder = BpeEncoder(tok._engine, choose(tok.model), job_bytes=20_000)  # many jobs from little text
+    assert (encoder.encode_all(texts, threads=4)[0] == tok.encode_batch(texts, threads=1).ids).all()
+    assert Tokenizer.train(sized(texts, small(20_000)), 300, threads=4) == Tokenizer.train(texts, 300, threads=1)
 
 
 def test_a_spawned_worker(tok):

@@ -15,6 +15,7 @@ import regex
 import tokenizers
 from confinement import capped
 from conftest import ROOT
+from corpus_tools import in_blocks
 from generators import ADDED, NAMED_SPLITS, UNSTABLE, later_models, random_text, random_unicode, valid_texts
 from test_dropout import plain_dropout
 
@@ -27,9 +28,9 @@ from bpe_nbdev.core.normalizing import rewritten
 from bpe_nbdev.core.split_tables import split_tables
 from bpe_nbdev.core.splitting import PATTERNS
 from bpe_nbdev.core.steps import STEP_LISTS, split_steps
-from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import Engine, encoding
-from bpe_nbdev.engine.jobs import jobs
+from bpe_nbdev.engine.encoder import BpeEncoder
+from bpe_nbdev.engine.jobs import jobs, text_jobs
 from bpe_nbdev.formats.gguf_rules import split_named
 
 LATER = list(later_models(0))
@@ -152,13 +153,12 @@ def test_every_way_of_encoding_equals_the_plain_twin(name):
     for seed in range(3):
         tok = Tokenizer(model := later_models(seed)[name])
         plain, options = reference.PlainTokenizer(model), {"allowed_special": "all", "drop_missing": True}
-        encoder = encoding.BpeEncoder(tok._engine, encoding.choose(model, **options))
+        encoder = BpeEncoder(tok._engine, encoding.choose(model, **options))
         for text in (random_text(rng, 80, ADDED + UNSTABLE) for _ in range(60)):
             ids = plain.encode(text, **options)
             assert tok.encode(text, **options) == ids, text
             assert tok.decode_bytes(ids) == plain.decode_bytes(ids)
-            blocks = [Bundle([text[at : at + 7]], False) for at in range(0, len(text), 7)] + [Bundle([b""], True)]
-            assert [i for job in jobs(blocks, tok._engine, 9) for i in encoder.do(job).ids] == ids, text
+            assert [i for job in jobs(in_blocks(text, 7), 9, encoder.cutter) for i in encoder.do(job).ids] == ids, text
             spans = tok.span_array(text, **options)
             assert len(spans) == len(ids) and (np.diff(spans[:, 0]) >= 0).all() and (spans <= len(text)).all()
 
@@ -173,11 +173,11 @@ def test_dropout_equals_the_plain_twin(name):
 
 
 @pytest.mark.parametrize("name", ["deepseek", "steps", "nfc"])
-def test_threads_share_out_one_text(name, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 300)
+def test_threads_share_out_one_text(name):
     tok, text = Tokenizer(later_models(0)[name]), "".join(TEXTS).encode()
-    assert len(list(jobs([Bundle([text], True)], tok._engine, 300))) > 20
-    assert tok.encode_array(text, threads=2).tolist() == reference.PlainTokenizer(tok.model).encode(text)
+    encoder = BpeEncoder(tok._engine, encoding.choose(tok.model), job_bytes=300)
+    assert len(list(text_jobs([text], 300, encoder.cutter, 300))) > 20
+    assert encoder.encode_all([text], threads=2)[0].tolist() == reference.PlainTokenizer(tok.model).encode(text)
 
 
 @pytest.mark.parametrize("name", ["deepseek", "steps"])

@@ -18,34 +18,35 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import zstandard
+from corpus_tools import sized, small
 from generators import ADDED, NAMED_SPLITS, later_models, random_text, trained_model, valid_texts
 
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.model import NO_ID
 from bpe_nbdev.core.pipeline import count_pieces
-from bpe_nbdev.corpus import PART_BYTES, dividing
-from bpe_nbdev.corpus.compression import file_of, zstd_chunks
-from bpe_nbdev.corpus.inputs import as_corpus
-from bpe_nbdev.corpus.packed import Packed
-from bpe_nbdev.corpus.parts import Files, no_progress
+from bpe_nbdev.corpus import as_corpus, planning
+from bpe_nbdev.corpus.decoding import file_of, zstd_chunks
+from bpe_nbdev.corpus.options import Sizes
 from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data import checkpoints
-from bpe_nbdev.data.runs import encoder_for
+from bpe_nbdev.data.encoders import encoder_for
 from bpe_nbdev.data.shards import _files_at_once
-from bpe_nbdev.engine import LEND_IDS, Pieces, gathering
-from bpe_nbdev.engine.jobs import Job
-from bpe_nbdev.engine.runner import Sizes, Task, Workers, results_of, run
+from bpe_nbdev.engine import LEND_IDS, Pieces
+from bpe_nbdev.engine.batch import Batch
+from bpe_nbdev.engine.encoder import BpeEncoder, Gatherer
+from bpe_nbdev.engine.encoding import choose
+from bpe_nbdev.engine.jobs import documents_in
+from bpe_nbdev.engine.runner import Task, Workers, results_of, run
 from bpe_nbdev.support import parallel
 from bpe_nbdev.training.counting import CountOptions, tally_corpus
 
 TEXTS = valid_texts(5, 300)
 TOK = Tokenizer(trained_model(0, "gpt2"))
+SMALL = small(1400)
 
 
-@pytest.fixture
-def small_jobs(monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.engine.encoding.JOB_BYTES", 700)
-    monkeypatch.setattr("bpe_nbdev.training.counting._COUNTING_BYTES", 700)
+def in_small_jobs(texts, threads, job_bytes=700):
+    return Batch(*BpeEncoder(TOK._engine, choose(TOK.model), job_bytes).encode_all(texts, threads)).tolist()
 
 
 def test_a_str_of_any_width_and_length_gives_the_ids_of_its_bytes():
@@ -73,36 +74,32 @@ def test_one_thread_takes_more_code_points_than_are_copied_at_once():
 
 
 @pytest.mark.parametrize("length", [0, 7, 8, 300])
-def test_a_lone_surrogate_is_named_from_any_thread(small_jobs, length):
+def test_a_lone_surrogate_is_named_from_any_thread(length):
     with pytest.raises(UnicodeEncodeError, match="a lone surrogate is no character") as raised:
-        TOK.encode_batch([*TEXTS, "a" * length + "\udc80" + "b" * 9, *TEXTS], threads=2)
+        in_small_jobs([*TEXTS, "a" * length + "\udc80" + "b" * 9, *TEXTS], 2)
     assert raised.value.start == length
 
 
-def test_a_buffer_that_a_generator_reuses_is_copied(small_jobs):
+def test_a_buffer_that_a_generator_reuses_is_copied():
     def lines(buffer):
         for text in TEXTS:
             buffer[:] = text.encode()
             yield buffer
 
-    assert TOK.encode_batch(lines(bytearray()), threads=2).tolist() == [TOK.encode(text) for text in TEXTS]
+    assert in_small_jobs(lines(bytearray()), 2) == [TOK.encode(text) for text in TEXTS]
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("room", [1, 50, 10**6])
-def test_ids_are_gathered_whatever_room_there_was(monkeypatch, small_jobs, room, threads):
-    monkeypatch.setattr(gathering, "_LEAST_ROOM", room)
-    monkeypatch.setattr(gathering, "_MOST_COPIED", 37)
-    assert TOK.encode_batch(iter(TEXTS), threads=threads).tolist() == [TOK.encode(text) for text in TEXTS]
-    assert TOK.encode_batch([""] * 2000, threads=threads).tolist() == [[]] * 2000
+@pytest.mark.parametrize("job_bytes", [1, 20, 700])
+def test_ids_are_gathered_whatever_room_there_was(job_bytes, threads):
+    assert in_small_jobs(iter(TEXTS), threads, job_bytes) == [TOK.encode(text) for text in TEXTS]
+    assert in_small_jobs([""] * 2000, threads, job_bytes) == [[]] * 2000
 
 
 @pytest.mark.parametrize("threads", [1, 8])
 @pytest.mark.parametrize("size", [0, 300, 10**6])
-def test_results_that_come_in_any_order_are_gathered_in_the_right_one(monkeypatch, size, threads):
-    monkeypatch.setattr(gathering, "_LEAST_ROOM", 50)
-    monkeypatch.setattr(gathering, "_MOST_COPIED", 7)
-    rng, gatherer = random.Random(size), gathering.Gatherer(size)
+def test_results_that_come_in_any_order_are_gathered_in_the_right_one(size, threads):
+    rng, gatherer = random.Random(size), Gatherer(size, job_bytes=4)
     rows = [np.array(rng.choices(range(2**20), k=rng.choice([0, 1, 9, 200])), np.uint32) for _ in range(300)]
     order = rng.sample(range(len(rows)), len(rows))
     with ThreadPoolExecutor(threads) as pool:
@@ -144,7 +141,7 @@ def test_the_readers_c_equals_the_methods_of_bytes(repeats):
 
 @pytest.mark.parametrize("place", [[0, 4], [2, 1], [2**64 - 2, 2**64 - 2]])
 def test_places_outside_the_data_are_refused(place):
-    packed = Packed(b"abc", np.array(place, np.uint64).tobytes())
+    packed = b"abc", np.array(place, np.uint64).tobytes()
     with pytest.raises(ValueError, match="do not fit"):
         _engine.texts_at(*packed)
     with pytest.raises(ValueError, match="do not fit"):
@@ -207,11 +204,11 @@ def test_json_that_python_refuses_is_not_read_by_the_c(tmp_path, value):
         list(Corpus(tmp_path))
 
 
-def streamed(tok, corpus, threads, sizes=None, **options):
+def streamed(tok, corpus, threads, sizes=SMALL, **options):
     """Each document's ids, as shards get them."""
     encoder, _ = encoder_for(tok, **options)
     rows = [[]]
-    for encoded in results_of(run(encoder, as_corpus(corpus).parts(PART_BYTES), threads, sizes=sizes)):
+    for encoded in results_of(run(encoder, as_corpus(corpus).parts(), threads, sizes)):
         first, *others = np.split(encoded.ids, encoded.ends)
         rows[-1] += first.tolist()
         rows += [row.tolist() for row in others]
@@ -220,8 +217,7 @@ def streamed(tok, corpus, threads, sizes=None, **options):
 
 
 def has_packed_text(corpus):
-    read = Files(corpus).read(5000, no_progress, packs=True)
-    return any(isinstance(text, Packed) for bundle in read for text in bundle.texts)
+    return any(batch.offsets and len(batch) > 1 for batch in sized(corpus, small(5000)).read())
 
 
 MODELS = [trained_model(1, split) for split in NAMED_SPLITS] + list(later_models(0).values())
@@ -229,7 +225,7 @@ MODELS = [trained_model(1, split) for split in NAMED_SPLITS] + list(later_models
 
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("number", range(len(MODELS)))
-def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, small_jobs, number, raw):
+def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, number, raw):
     rng, tok = random.Random(number), Tokenizer(MODELS[number])
     data = (
         "".join(text + rng.choice(["\r\n", "\r", "\n", "\r\n\r\n", *ADDED[:2]]) for text in TEXTS)
@@ -242,7 +238,9 @@ def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, 
     assert streamed(tok, corpus, 3) == [tok.encode(text) for text in corpus]
     if tok.model.split:
         expected = count_pieces(list(corpus), tok.model)
-        assert list(tally_corpus(corpus, tok._engine, CountOptions(threads=3)).pieces.items()) == list(expected.items())
+        assert list(tally_corpus(sized(corpus, SMALL), tok._engine, CountOptions(threads=3)).pieces.items()) == list(
+            expected.items()
+        )
 
 
 ODD_TEXTS = [text.replace("\0", "") for text in [*TEXTS[:150], "", " ", "\n\n\n", "long " * 9000, "", *TEXTS[150:]]]
@@ -252,27 +250,27 @@ def check_packed_against_plain(corpus):
     documents = list(corpus)
     assert has_packed_text(corpus)
     assert streamed(TOK, corpus, 3) == [TOK.encode(text) for text in documents]
-    counted = tally_corpus(corpus, TOK._engine, CountOptions(threads=3)).pieces
+    counted = tally_corpus(sized(corpus, SMALL), TOK._engine, CountOptions(threads=3)).pieces
     assert list(counted.items()) == list(count_pieces(documents, TOK.model).items())
 
 
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("separator", ["\n", "\n\n", "<|end|>"])
-def test_packed_plain_text_gives_the_ids_and_counts_of_its_documents(tmp_path, small_jobs, separator, raw):
+def test_packed_plain_text_gives_the_ids_and_counts_of_its_documents(tmp_path, separator, raw):
     data = separator.join(ODD_TEXTS).encode()
     (tmp_path / "a.txt").write_bytes(data)
     (tmp_path / "b.txt.gz").write_bytes(gzip.compress(data))
     check_packed_against_plain(Corpus(tmp_path, separator=separator, raw=raw))
 
 
-def test_packed_json_lines_give_the_ids_and_counts_of_their_documents(tmp_path, small_jobs):
+def test_packed_json_lines_give_the_ids_and_counts_of_their_documents(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in ODD_TEXTS))
     (tmp_path / "empty texts.jsonl").write_text('{"text": ""}\n' * 5)
     check_packed_against_plain(Corpus(tmp_path))
 
 
 @pytest.mark.parametrize("kind", ["string", "large_string", "binary", "dictionary"])
-def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, small_jobs, kind):
+def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, kind):
     cells = pyarrow.array(ODD_TEXTS)
     table = pyarrow.table({"text": cells.dictionary_encode() if kind == "dictionary" else cells.cast(kind)})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet", row_group_size=7)
@@ -285,7 +283,7 @@ def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, small_j
 @pytest.mark.filterwarnings("ignore:.*(replaced characters|not valid text)")
 @pytest.mark.parametrize("errors", ["replace", "skip"])
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
-def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, small_jobs, name, errors):
+def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, name, errors):
     texts = [b"text %d" % n + b"\xfe and \xc3" * (n in (0, 1, 1500, 2999)) for n in range(3000)]
     if name == "a.parquet":
         pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / name, row_group_size=400)
@@ -296,14 +294,16 @@ def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, smal
     expected = [text.decode(errors="replace") for text in texts if errors == "replace" or text.isascii()]
     assert streamed(TOK, corpus, 3) == [TOK.encode(text) for text in expected]
     counts = {"replaced characters": 8} if errors == "replace" else {"documents that are not valid text": 4}
-    assert write_shards(Tokenizer.from_merges([]), corpus, tmp_path / "out", eos=False)["skipped"] == counts
+    assert (
+        write_shards(Tokenizer.from_merges([]), sized(corpus, SMALL), tmp_path / "out", eos=False)["skipped"] == counts
+    )
     assert has_packed_text(corpus)
 
 
 @pytest.mark.parametrize("vocab_size", [2**16, 2**16 + 1])
 def test_the_highest_id_survives_on_each_side_of_16_bits(vocab_size):
     tok = Tokenizer.from_merges([]).with_special_tokens({"<end>": vocab_size - 1}, eos_token="<end>")
-    assert streamed(tok, [b"abc" * 7] * 2000, 1, eos=True) == [[*b"abc" * 7, vocab_size - 1]] * 2000
+    assert streamed(tok, [b"abc" * 7] * 2000, 1, Sizes(), eos=True) == [[*b"abc" * 7, vocab_size - 1]] * 2000
 
 
 @pytest.mark.parametrize(
@@ -315,7 +315,7 @@ def test_a_long_text_gives_the_same_ids_in_16_bits(model):
     documents = [b"".join(rng.choices(texts, k=count)) for count in (9000, 1, 3000)] + [b"a" * 200_000]
     options = {"bos": True, "eos": True, "allowed_special": "all", "drop_missing": True}
     assert len(documents[0]) > 8 * 2**16
-    assert streamed(tok, documents, 1, **options) == [tok.encode(text, **options) for text in documents]
+    assert streamed(tok, documents, 1, Sizes(), **options) == [tok.encode(text, **options) for text in documents]
 
 
 def test_ids_that_the_engine_hands_over_outlive_it_and_can_be_changed():
@@ -344,25 +344,26 @@ def test_zstandard_that_is_cut_off_anywhere_is_noticed():
             list(zstd_chunks(io.BytesIO(data + data[:size])))
 
 
-def test_a_long_document_is_read_by_the_workers(tmp_path, small_jobs, monkeypatch):
+def test_a_long_document_is_read_by_the_workers(tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_bytes(b"some words\r\n" * 5000)
     readers = set()
     monkeypatch.setattr(
-        "bpe_nbdev.corpus.read_source", lambda *given: readers.add(threading.get_ident()) or read_source(*given)
+        "bpe_nbdev.corpus.planning.read_source",
+        lambda *given: readers.add(threading.get_ident()) or read_source(*given),
     )
-    assert streamed(TOK, Corpus(tmp_path), 2, Sizes(2800, most_on_disk=8000)) == [TOK.encode("some words\n" * 5000)]
+    assert streamed(TOK, Corpus(tmp_path), 2, small(2800)) == [TOK.encode("some words\n" * 5000)]
     assert readers and threading.get_ident() not in readers
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_small_file_that_unpacks_to_much_is_finished_by_the_caller(tmp_path, threads):
-    sizes = Sizes(700, most_text=2000)
+    sizes = small(700, unpacked_bytes=2000, slice_bytes=8000)
     lines = [json.dumps({"text": text}) for text in TEXTS]
     for name in "abc":
         (tmp_path / f"{name}.jsonl.gz").write_bytes(gzip.compress("\n".join([*lines, "broken"]).encode()))
     corpus = Corpus(tmp_path, errors="skip")
     with pytest.warns(UserWarning, match="broken lines: 3") as said:
-        counts = tally_corpus(corpus, TOK._engine, CountOptions(threads=threads, sizes=sizes)).pieces
+        counts = tally_corpus(sized(corpus, sizes), TOK._engine, CountOptions(threads=threads)).pieces
     assert (len(said), corpus.skipped) == (1, {"broken lines": 3})
     assert list(counts.items()) == list(count_pieces(TEXTS * 3, TOK.model).items())
     assert streamed(TOK, corpus, threads, sizes) == [TOK.encode(text) for text in TEXTS * 3]
@@ -387,15 +388,14 @@ def test_a_total_does_not_depend_on_the_order_of_adding():
 
 
 @pytest.mark.parametrize("threads", [2, 9])
-def test_large_compressed_files_get_a_thread_each_and_give_the_same_shards(tmp_path, monkeypatch, threads):
-    monkeypatch.setattr("bpe_nbdev.data.shards.MOST_ON_DISK", 100)
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 100)
+def test_large_compressed_files_get_a_thread_each_and_give_the_same_shards(tmp_path, threads):
+    sizes = small(50, part_bytes=100)
     for number in range(6):
         lines = "\n".join(json.dumps({"text": text}) for text in TEXTS[number::6])
         (tmp_path / f"{number}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
-    corpus = Corpus(tmp_path / "*.gz")
-    assert _files_at_once(Files(corpus), 1) == _files_at_once(Files(Corpus(tmp_path / "0.jsonl.gz")), threads) == 0
-    assert _files_at_once(Files(corpus), threads) >= min(threads, 4)
+    corpus = sized(Corpus(tmp_path / "*.gz"), sizes)
+    assert _files_at_once(corpus, 1) == _files_at_once(sized(tmp_path / "0.jsonl.gz", sizes), threads) == 0
+    assert _files_at_once(corpus, threads) >= min(threads, 4)
     with warnings.catch_warnings(action="ignore"):  # the texts spell special tokens
         alone, together = (write_shards(TOK, corpus, tmp_path / f"on-{n}", eos=False, threads=n) for n in (1, threads))
     assert alone == together
@@ -408,21 +408,19 @@ def test_a_worker_stops_reading_when_its_result_is_no_longer_wanted(tmp_path, na
     begun, read = threading.Event(), []
 
     class Waiting(Task):
-        def sizes(self, threads, total_bytes):
-            return Sizes(100_000)
-
-        def jobs(self, bundles):
-            for texts, _ in bundles:
-                if texts != [b"first"]:
-                    read.append(len(texts[0]))
+        def jobs(self, batches, size):
+            for batch in batches:
+                if batch.documents() != [b"first"]:
+                    read.append(len(batch.documents()[0]))
                     begun.set()
                     parallel._worker.cancelled.wait()
-                yield Job(texts)
+                yield [batch]
 
         def do(self, job):
-            return job.texts
+            return documents_in(job)
 
-    with closing(run(Waiting(), as_corpus([tmp_path / "0.txt", tmp_path / name]).sources, 2)) as outputs:
+    sizes = Sizes(slice_bytes=2_000_000, job_bytes=200_000)
+    with closing(run(Waiting(), as_corpus([tmp_path / "0.txt", tmp_path / name]).members, 2, sizes)) as outputs:
         assert next(next(outputs).results) == [b"first"]
         begun.wait()
     assert 0 < sum(read) < 1_000_000
@@ -436,20 +434,20 @@ def test_a_file_with_nowhere_to_cut_is_not_searched_throughout(tmp_path, monkeyp
 
     sizes = []
     (tmp_path / "a.txt").write_bytes(b"a" * 40_000_000)
-    monkeypatch.setattr(dividing, "open_stored", Metered)
+    monkeypatch.setattr(planning, "open_stored", Metered)
     assert len(Corpus(tmp_path, documents="line").parts(1_000_000)) == 1
     assert 0 < sum(sizes) < 10_000_000
 
 
 @pytest.mark.parametrize("size", [10_000, 5000])
-def test_a_file_may_grow_while_it_is_counted_but_not_shrink(tmp_path, small_jobs, monkeypatch, size):
+def test_a_file_may_grow_while_it_is_counted_but_not_shrink(tmp_path, monkeypatch, size):
     (path := tmp_path / "a.txt").write_bytes(b"word\n" * 1500)
     monkeypatch.setattr(
-        "bpe_nbdev.corpus.read_source",
+        "bpe_nbdev.corpus.planning.read_source",
         lambda *given: path.write_bytes(b"word\n" * (size // 5)) and read_source(*given),
     )
     with nullcontext() if size > 7500 else pytest.raises(ValueError, match="a.txt has changed"):
-        counts = PieceCounts.from_corpus(Corpus(path, documents="line"), "gpt2", threads=1)
+        counts = PieceCounts.from_corpus(sized(Corpus(path, documents="line"), SMALL), "gpt2", threads=1)
         assert list(counts.items()) == [(b"word", 1500)]
 
 
@@ -471,7 +469,7 @@ def test_a_parquet_file_that_was_replaced_with_its_size_and_time_kept_is_read_af
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_a_checkpoint_that_finishes_early_waits_for_the_one_before(tmp_path, small_jobs, monkeypatch, fails):
+def test_a_checkpoint_that_finishes_early_waits_for_the_one_before(tmp_path, monkeypatch, fails):
     entry_for, overtaken = checkpoints.entry_for, threading.Event()
 
     def slow_at_first(work, draft, layout):
@@ -486,7 +484,8 @@ def test_a_checkpoint_that_finishes_early_waits_for_the_one_before(tmp_path, sma
 
     def write(name):
         documents = ["some words " * 400] * 40
-        return write_shards(TOK, documents, tmp_path / name, eos=False, shard_tokens=len(TOK.encode(documents[0])) * 4)
+        shard_tokens = len(TOK.encode(documents[0])) * 4
+        return write_shards(TOK, sized(documents, SMALL), tmp_path / name, eos=False, shard_tokens=shard_tokens)
 
     expected = write("plain")
     with monkeypatch.context() as patch:
@@ -500,14 +499,8 @@ def test_a_checkpoint_that_finishes_early_waits_for_the_one_before(tmp_path, sma
 @pytest.mark.parametrize("on", [1, 3, "workers"])
 def test_each_part_has_its_own_output_even_if_it_gives_nothing(tmp_path, on):
     class Documents(Task):
-        def sizes(self, threads, total_bytes):
-            return Sizes(50)
-
-        def jobs(self, read):
-            return (Job(bundle.texts) for bundle in read)
-
         def do(self, job):
-            return job.texts
+            return documents_in(job)
 
     rng, parts, expected = random.Random(0), [], []
     for number in range(30):
@@ -515,11 +508,11 @@ def test_each_part_has_its_own_output_even_if_it_gives_nothing(tmp_path, on):
         broken = rng.choice([0, 2]) if texts else 1
         path = tmp_path / f"{number}.jsonl"
         path.write_text("\n".join([*(json.dumps({"text": text}) for text in texts), *["{broken"] * broken]))
-        parts += Files(Corpus(path, errors="skip")).parts(10_000)
+        parts += as_corpus(Corpus(path, errors="skip")).parts()
         expected.append(([text.encode() for text in texts], broken))
     with parallel.pool_of(2) as pool:
         workers = Workers(pool.executor, 2, send=lambda part, results: list(results), receive=iter)
-        outputs = run(Documents(), parts, workers if on == "workers" else on)
+        outputs = run(Documents(), parts, workers if on == "workers" else on, small(50))
         found = [([text for texts in results for text in texts], skipped.total()) for results, skipped in outputs]
     assert found == expected
 
@@ -529,5 +522,5 @@ def test_a_missing_byte_is_placed_in_the_document_that_cannot_be_encoded(tmp_pat
     tok = Tokenizer(replace(tok.model, byte_ids=np.where(np.arange(256) == ord("z"), NO_ID, tok.model.byte_ids)))
     (tmp_path / "a.txt").write_text("fine\nas is <z> in a token\nbut not z alone\n")
     corpus = Corpus(tmp_path / "a.txt", documents="line")
-    with pytest.raises(ValueError, match="a.txt, document 3: .* the byte 0x7a"):
+    with pytest.raises(ValueError, match="a.txt, in the text that starts 'but not z alone': .* the byte 0x7a"):
         write_shards(tok, corpus, tmp_path / "out", eos=False, allowed_special="all")

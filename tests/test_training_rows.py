@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+from corpus_tools import sized
 from generators import later_models, valid_texts
 
 from bpe_nbdev import Corpus, PieceCounts, TokenDataset, Tokenizer, pack, write_shards
+from bpe_nbdev.corpus.options import Sizes
 
 TOK = Tokenizer.from_merges([(97, 98)], special_tokens=["<|endoftext|>"]).with_chat_template("chatml")
 END = TOK.token_id("<|im_end|>")
@@ -131,8 +133,7 @@ def test_shards_of_conversations_give_the_rows_of_pack(tmp_path, format):
             assert as_lists(TokenDataset(tmp_path / str(number), 100, rows="packed", verify=True)) == expected
 
 
-def test_conversations_resume_and_a_bad_one_names_its_line(tmp_path, monkeypatch):
-    monkeypatch.setattr("bpe_nbdev.corpus.PART_BYTES", 500_000)
+def test_conversations_resume_and_a_bad_one_names_its_line(tmp_path):
     long = [turns("x" * 30_000, f"ab {number}") for number in range(120)]
 
     def failing():
@@ -141,7 +142,7 @@ def test_conversations_resume_and_a_bad_one_names_its_line(tmp_path, monkeypatch
 
     options = {"learn": "assistant", "shard_tokens": 400_000, "threads": 1}
     with pytest.raises(ConnectionError):
-        write_shards(TOK, failing(), tmp_path / "out", **options)
+        write_shards(TOK, sized(failing(), Sizes(part_bytes=500_000), conversations=True), tmp_path / "out", **options)
     assert (tmp_path / "out/train_000000.mask").exists()
     assert write_shards(TOK, long, tmp_path / "out", **options) == write_shards(
         TOK, long, tmp_path / "whole", **options

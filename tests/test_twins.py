@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import regex
+from corpus_tools import in_blocks, sized, small
 from generators import ADDED, NAMED_SPLITS, odd_model, random_text, trained_model
 
 from bpe_nbdev import PieceCounts, Tokenizer, _engine, crosscheck, reference
 from bpe_nbdev.checking.programs import CompiledTokenizer
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.core.steps import split_steps
-from bpe_nbdev.corpus import Bundle
 from bpe_nbdev.engine import DROP_MISSING, HEAP_ONLY, Engine, Pieces, encoding
-from bpe_nbdev.engine.jobs import jobs
+from bpe_nbdev.engine.encoder import BpeEncoder
+from bpe_nbdev.engine.jobs import Cutter, jobs
 from bpe_nbdev.support.parallel import map_in_order
 from bpe_nbdev.training import counting
 
@@ -43,8 +44,7 @@ def test_every_code_point_has_the_same_class_in_both_twins(split):
 
 @pytest.mark.parametrize("tie_break", ["id", "first", "bytes"])
 @pytest.mark.parametrize("split", ALL_SPLITS)
-def test_training_equals_the_reference(split, tie_break, monkeypatch):
-    monkeypatch.setattr(counting, "_COUNTING_BYTES", 40)  # so that these small corpora are many jobs
+def test_training_equals_the_reference(split, tie_break):
     rng = random.Random(2)
     for _ in range(12):
         texts = [b"ab", *(random_text(rng, 30, ADDED[:2]) for _ in range(rng.randint(1, 4)))]
@@ -54,7 +54,7 @@ def test_training_equals_the_reference(split, tie_break, monkeypatch):
         expected = reference.train_model(texts, 300, split_steps(split), **options)
         for threads in 1, 2:
             with warnings.catch_warnings(action="ignore"):  # many of these run out of pairs
-                tok = Tokenizer.train(texts, 300, split=split, threads=threads, **options)
+                tok = Tokenizer.train(sized(texts, small(40)), 300, split=split, threads=threads, **options)
             assert tok.merges == Tokenizer(expected).merges
             assert tok.fingerprint == expected.fingerprint
 
@@ -123,13 +123,9 @@ def test_encoding_equals_the_reference(split, make):
                 assert engine.encode(text, flags=HEAP_ONLY | DROP_MISSING) == plain.encode(text, drop_missing=True)
 
 
-def in_blocks(rng, documents):
+def as_read(rng, documents):
     """The documents as a reader might give them: in blocks that end anywhere."""
-    for document in documents:
-        while len(document) > (size := rng.randint(1, 900)):
-            yield Bundle([document[:size]], False)
-            document = document[size:]
-        yield Bundle([document], True)
+    return [batch for document in documents for batch in in_blocks(document, rng.randint(1, 900))]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -143,13 +139,15 @@ def test_cutting_a_text_into_jobs_changes_nothing(split, threads):
         documents = [b"".join(random_text(rng, 60, ADDED) for _ in range(n)) for n in (20, 0, 1, 20)]
         choices = encoding.choose(tok.model, allowed_special=allowed, bos=True, eos=True, drop_missing=True)
 
-        work = list(jobs(in_blocks(rng, documents), engine, 8))
-        results = map_in_order(lambda job: encoding.encode_job(engine, job, choices)[0], work, threads)  # noqa: B023
+        work = list(jobs(as_read(rng, documents), 8, Cutter(engine)))
+        results = map_in_order(BpeEncoder(engine, choices).do, work, threads)
         options = {"allowed_special": allowed, "bos": True, "eos": True, "drop_missing": True}
-        assert [i for ids in results for i in ids.tolist()] == [i for d in documents for i in tok.encode(d, **options)]
+        assert [i for ids, *_ in results for i in ids.tolist()] == [
+            i for d in documents for i in tok.encode(d, **options)
+        ]
         cuts += len(work) - len(documents)
 
-        work = jobs(in_blocks(rng, documents), engine, 8, counting=True)
+        work = jobs(as_read(rng, documents), 8, Cutter(engine, for_counting=True))
         counted = Pieces.add_up(counting._Counting(engine, in_order=True).do(job).pieces for job in work)
         assert list(counted.items()) == list(count_pieces(documents, tok.model).items())
     assert cuts > 100

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from bpe_nbdev import Corpus, Tokenizer, crosscheck
-from bpe_nbdev.corpus.plain import whole_documents
 from bpe_nbdev.support.display import printable, quoted
 
 VOCAB_SIZE = 8192
@@ -30,7 +29,7 @@ def main(paths: list[str]) -> bool:
     corpus = Corpus(paths or sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
     if (corpus.size or 0) > MOST_BYTES:
         corpus = Corpus(paths, sample_bytes=MOST_BYTES)
-    texts = list(whole_documents(corpus.bundles()))
+    texts = [str(text).encode() for text in corpus]
     size = sum(map(len, texts))
     source = printable(", ".join(paths)) or "Python's standard library"
     print(f"Corpus    {size / 1e6:.1f} MB in {len(texts):,} documents, from {source}")

@@ -23,6 +23,8 @@ import typer
 import bpe_nbdev as package
 from bpe_nbdev import cli
 from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, Pattern, build_model
+from bpe_nbdev.corpus import as_conversations, as_corpus
+from bpe_nbdev.corpus.options import USUAL_SIZES, Sizes
 from bpe_nbdev.formats.c import source
 from bpe_nbdev.formats.tiktoken import pattern_of
 
@@ -49,8 +51,8 @@ def shards(layout):
     return lambda path: package.write_shards(trained(), [TEXT] * 4, path, validation_by="position", **options)
 
 
-def shard_the_corpus(release, out):
-    corpus = package.Corpus(release / CORPUS, field="body", errors="replace")
+def shard_the_corpus(release, out, sizes=USUAL_SIZES):
+    corpus = as_corpus(package.Corpus(release / CORPUS, field="body", errors="replace")).with_sizes(sizes)
     options = {"format": "megatron", "shard_tokens": 200, "validation_fraction": 0.2, "allowed_special": "all"}
     return package.write_shards(package.Tokenizer.load(release / "llama3.bpe"), corpus, out, threads=1, **options)
 
@@ -61,9 +63,8 @@ def shard_half(path, shard=shard_the_corpus):
             raise KeyboardInterrupt
         rename(source, target)
 
-    small_parts = mock.patch("bpe_nbdev.corpus.PART_BYTES", 400)
-    with small_parts, mock.patch("os.replace", rename_or_stop), contextlib.suppress(KeyboardInterrupt):
-        shard(path.parent, path)
+    with mock.patch("os.replace", rename_or_stop), contextlib.suppress(KeyboardInterrupt):
+        shard(path.parent, path, Sizes(part_bytes=400))
 
 
 def with_every_later_field():
@@ -79,10 +80,10 @@ def over_characters():
     return package.Tokenizer(build_model(tokens, [(258, 259, 261), (257, 261, 262)], added=[AddedToken(0)], **fields))
 
 
-def shard_the_conversations(release, out):
+def shard_the_conversations(release, out, sizes=USUAL_SIZES):
     tok = package.Tokenizer.load(release / "chatml.bpe")
     options = {"learn": "assistant", "shard_tokens": 300, "validation_fraction": 0.2, "threads": 1}
-    return package.write_shards(tok, release / CONVERSATIONS, out, **options)
+    return package.write_shards(tok, as_conversations(release / CONVERSATIONS).with_sizes(sizes), out, **options)
 
 
 def wiki():

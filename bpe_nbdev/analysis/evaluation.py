@@ -7,10 +7,11 @@ __all__ = ['COLUMNS', 'renyi_efficiency', 'gini', 'Evaluation', 'Comparison', 'e
 
 # %% ../../nbs/09_analysis/01_evaluation.ipynb #c5893972
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import InitVar, asdict, dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +19,8 @@ from numpy.typing import NDArray
 from .audit import Audit, partial_ids
 from ..core.protocol import as_tokenizer
 from ..core.splitting import as_characters
-from ..corpus import CorpusLike
-from ..corpus.inputs import as_corpus
-from ..corpus.plain import bundled, whole_documents
+from ..corpus import CorpusLike, as_corpus
+from ..engine.runner import map_documents
 from ..support.display import Table, Tabular, progress_bar, quoted
 from ..support.errors import whole_number
 from ..tokenizer import Tokenizer
@@ -81,11 +81,16 @@ class Evaluation(Tabular):
     unreachable_tokens: int | None
     partial_character_tokens: int | None
     relative_cost: float = 1.0
+    with_audit: InitVar[Audit | None] = None  # no field, so that `asdict` gives only numbers
+    _audit = cast(Audit | None, None)
+
+    def __post_init__(self, with_audit: Audit | None) -> None:
+        object.__setattr__(self, "_audit", with_audit)
 
     @property
     def audit(self) -> Audit | None:
         """The tokens that deserve a second look. `evaluate` makes it for a BPE tokenizer."""
-        return vars(self).get("_audit")  # not a field, so that `asdict` gives only numbers
+        return self._audit
 
     def _table(self) -> Table:
         return _tabulate([asdict(self)], [], with_cost=False)
@@ -140,15 +145,11 @@ class Comparison(Tabular, dict[str, dict[str, Evaluation]]):
         return Table(lines, labels=2)
 
 # %% ../../nbs/09_analysis/01_evaluation.ipynb #72a41e26
-_BATCH_BYTES = 8 << 20
-_SLICE = 1 << 20
-
-
-def _word_count(text: str) -> int:
-    """`len(text.split())`, without a list of all the words."""
-    cuts = range(0, len(text), _SLICE)
+def _word_count(text: str, at_once: int) -> int:
+    """`len(text.split())`, with a list of the words of only so many characters at once."""
+    cuts = range(0, len(text), at_once)
     cut_words = sum(not (text[cut - 1].isspace() or text[cut].isspace()) for cut in cuts[1:])
-    return sum(len(text[cut : cut + _SLICE].split()) for cut in cuts) - cut_words
+    return sum(len(text[cut : cut + at_once].split()) for cut in cuts) - cut_words
 
 
 def _as_text(document: bytes) -> str:
@@ -206,7 +207,8 @@ class _Meter:
 
     def finish(self, name: str, size: int, characters: int, words: int) -> Evaluation:
         uses = self.uses
-        if not (tokens := int(uses.sum())):
+        tokens = int(uses.sum())
+        if not tokens:
             raise ValueError(f"{name} is empty, or gives no tokens: give some text to measure on")
         return Evaluation(
             len(uses), tokens, size, characters, words,
@@ -217,18 +219,24 @@ class _Meter:
 
 
 def _measure(meters: Sequence[_Meter], corpus: CorpusLike, name: str, progress: bool | None) -> list[Evaluation]:
-    size = characters = words = 0
+    given = as_corpus(corpus)
+
+    def measure(documents: list[bytes]) -> Counter[str]:
+        for meter in meters:
+            meter.add(documents)
+        size = characters = words = 0
+        for document in documents:
+            text = as_characters(document)
+            size += len(document)
+            characters += len(text)
+            words += _word_count(text, given.sizes.block_bytes)
+        return Counter(size=size, characters=characters, words=words)
+
     for meter in meters:
         meter.uses[:] = 0
-    given = as_corpus(corpus)
     with progress_bar("Evaluating", given.size, given.unit, progress) as advance:
-        for batch, _ in bundled(whole_documents(given.read(advance=advance)), _BATCH_BYTES):
-            for data in batch:
-                text = as_characters(data)
-                size, characters, words = size + len(data), characters + len(text), words + _word_count(text)
-            for meter in meters:
-                meter.add(batch)
-    return [meter.finish(name, size, characters, words) for meter in meters]
+        totals = sum(map_documents(measure, given, advance), Counter[str]())
+    return [meter.finish(name, totals["size"], totals["characters"], totals["words"]) for meter in meters]
 
 # %% ../../nbs/09_analysis/01_evaluation.ipynb #9e457444
 def evaluate(
@@ -244,10 +252,11 @@ def evaluate(
 
     The audit calls a token rare if it is used fewer than `rare_below` times.
     """
-    meter, rare_below = _Meter(tokenizer, threads, drop_missing), whole_number(rare_below, "rare_below")
+    meter = _Meter(tokenizer, threads, drop_missing)
+    rare_below = whole_number(rare_below, "rare_below")
     (evaluation,) = _measure([meter], corpus, "the corpus", progress)
     if isinstance(meter.tokenizer, Tokenizer):
-        vars(evaluation)["_audit"] = Audit(meter.tokenizer.model, meter.uses, rare_below)
+        return replace(evaluation, with_audit=Audit(meter.tokenizer.model, meter.uses, rare_below))
     return evaluation
 
 

@@ -8,7 +8,6 @@ __all__ = ['ENGINES', 'crosscheck']
 # %% ../../nbs/05_checking/01_checking.ipynb #9877024e
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,9 +15,8 @@ from .programs import CompiledTokenizer, HuggingFace, LlamaCpp, SentencePiece, T
 from .report import Difference, EngineResult, NotChecked, Program, Report, compare_bytes, compare_ids
 from ..core.model import Model
 from ..core.pipeline import PlainTokenizer
-from ..corpus import CorpusLike
-from ..corpus.inputs import as_corpus
-from ..corpus.plain import bundled, whole_documents
+from ..corpus import CorpusLike, as_corpus
+from ..engine.runner import map_documents
 from ..support.display import progress_bar
 from ..support.errors import one_of
 from ..support.files import StrPath
@@ -37,7 +35,8 @@ class _Oracle(PlainTokenizer):
 def _rounds(texts: Mapping[int, bytes], tok: Tokenizer) -> Iterator[tuple[Mapping[int, bytes], bool]]:
     yield texts, False
     spellings = [spelling.encode() for spelling in tok.special_tokens]
-    if with_special := {number: text for number, text in texts.items() if any(map(text.__contains__, spellings))}:
+    with_special = {number: text for number, text in texts.items() if any(one in text for one in spellings)}
+    if with_special:
         yield with_special, True
 
 # %% ../../nbs/05_checking/01_checking.ipynb #395ec02b
@@ -124,14 +123,43 @@ class _Trial:
         if not self.result.ok:
             return self.result
         try:
-            notes = _added_around(self.tok, self.program) + (_NO_DECODING,) * (self.name == "llama.cpp")
+            notes = _added_around(self.tok, self.program)
         except RuntimeError as error:
             return EngineResult("failed", reason=str(error))
+        if self.name == "llama.cpp":
+            notes += (_NO_DECODING,)
         if self.program.takes_any_bytes:  # our own C, which adds only what it is asked to
             return self.result
         return EngineResult("passed" if not_utf8 < count else "not checked", skipped=not_utf8, notes=notes)
 
 # %% ../../nbs/05_checking/01_checking.ipynb #26470dae
+class _Trials:
+    """Some engines, and the texts that they have been given so far."""
+
+    def __init__(self, tok: Tokenizer, trials: list[_Trial]) -> None:
+        self.tok, self.trials = tok, trials
+        self.oracle = _Oracle(tok.model)
+        self.count = self.size = self.not_utf8 = 0
+
+    @property
+    def any_left(self) -> bool:
+        return any(trial.result.ok for trial in self.trials)
+
+    def check(self, texts: list[bytes]) -> None:
+        for numbered, special in _rounds(dict(enumerate(texts, self.count)), self.tok):
+            round = _Round(self.tok, self.oracle, numbered, special)
+            for trial in self.trials:
+                trial.run(round)
+        self.count += len(texts)
+        self.size += sum(map(len, texts))
+        self.not_utf8 += sum(not _is_utf8(text) for text in texts)
+
+    def report(self) -> Report:
+        return Report(
+            {trial.name: trial.final(self.count, self.not_utf8) for trial in self.trials}, self.count, self.size
+        )
+
+
 def crosscheck(
     tok: Tokenizer,
     texts: CorpusLike,
@@ -149,26 +177,19 @@ def crosscheck(
     is one that `tok` cannot be exported to.
     """
     names, paths = _checked_engines(tok, engines, exported or {})
-    oracle, count, size, not_utf8 = _Oracle(tok.model), 0, 0, 0
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        trials = [_Trial(name, tok, folder / name, paths.get(name)) for name in names]
-        if not any(trial.result.ok for trial in trials):
-            return Report({trial.name: trial.result for trial in trials}, 0, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        trials = _Trials(tok, [_Trial(name, tok, Path(folder, name), paths.get(name)) for name in names])
+        if not trials.any_left:
+            return trials.report()
         given = as_corpus(texts)
-        advance = stack.enter_context(progress_bar("Checking", given.size, given.unit, progress))
-        for group, _ in bundled(whole_documents(given.read(advance=advance)), 1 << 20):
-            for numbered, special in _rounds(dict(enumerate(group, count)), tok):
-                round = _Round(tok, oracle, numbered, special)
-                for trial in trials:
-                    trial.run(round)
-            count, size = count + len(group), size + sum(map(len, group))
-            not_utf8 += sum(not _is_utf8(text) for text in group)
-            if not any(trial.result.ok for trial in trials):
-                break
-        if not count:
+        given = given.with_sizes(given.sizes._replace(job_bytes=given.sizes.block_bytes))  # the oracle is slow
+        with progress_bar("Checking", given.size, given.unit, progress) as advance:
+            for _ in map_documents(trials.check, given, advance):
+                if not trials.any_left:
+                    break
+        if not trials.count:
             raise ValueError("there is no text to check: give at least one")
-        return Report({trial.name: trial.final(count, not_utf8) for trial in trials}, count, size)
+        return trials.report()
 
 # %% ../../nbs/05_checking/01_checking.ipynb #296482ae
 def _checked_engines(

@@ -9,10 +9,11 @@ __all__ = ['chunks', 'tokens', 'chat']
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import PurePath
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 from typer import Option
 
@@ -29,15 +30,19 @@ from bpe_nbdev.cli.options import (
     print_report,
     reads_corpus,
 )
-from ..corpus import Corpus
-from ..corpus.inputs import as_conversations
-from ..corpus.options import Options, format_by_extension, report_skipped
-from ..corpus.plain import Bundle, whole_documents
-from ..corpus.records import Located
+from ..corpus import Corpus, as_conversations, as_corpus
+from ..corpus.options import Advance, Options, format_by_extension, report_skipped
+from ..corpus.planning import Files
+from ..corpus.records import Record
+from ..data.encoders import REFUSED
 from ..engine.chunking import Chunk
-from ..engine.encoding import BpeEncoder, choose
+from ..engine.encoder import BpeEncoder, Encoded
+from ..engine.encoding import choose
+from ..engine.jobs import Job
+from ..engine.runner import map_documents, results_of, run
 from ..support.display import printable, progress_bar
 from ..support.errors import warn
+from ..support.parallel import Pool, pool_of
 
 # %% ../../nbs/15_cli/06_budgets.ipynb #721c78a4
 @reads_corpus
@@ -53,14 +58,19 @@ def chunks(
 ) -> None:
     """Cut each document into chunks, and print them as JSON Lines."""
     tok = load_tokenizer(tokenizer)
-    for number, text in enumerate(corpus):
-        if isinstance(text, bytes):
-            raise ValueError("JSON holds only text: leave out --raw")
+    given = as_corpus(corpus)
+    if given.files and given.files.options.raw:
+        raise ValueError("JSON holds only text: leave out --raw")
+
+    def chunks_of(text: str) -> list[Chunk]:
         if clip is None:
-            found = tok.chunks(text, max_tokens, overlap=overlap, drop_missing=drop_missing)
-        else:
-            kept = tok.clip(text, max_tokens, side=clip, drop_missing=drop_missing)
-            found = [Chunk(kept, start := len(text) - len(kept) if clip == "left" else 0, start + len(kept))]
+            return tok.chunks(text, max_tokens, overlap=overlap, drop_missing=drop_missing)
+        kept = tok.clip(text, max_tokens, side=clip, drop_missing=drop_missing)
+        start = len(text) - len(kept) if clip == "left" else 0
+        return [Chunk(kept, start, start + len(kept))]
+
+    results = map_documents(lambda documents: [chunks_of(document.decode()) for document in documents], given)
+    for number, found in enumerate(chain.from_iterable(results)):
         sys.stdout.writelines(json.dumps({"document": number, **chunk._asdict()}) + "\n" for chunk in found)
 
 # %% ../../nbs/15_cli/06_budgets.ipynb #ecdb6f2b
@@ -70,58 +80,75 @@ class _Count(NamedTuple):
     tokens: int
 
 
-class _CannotRead(ValueError):
-    """An error of the file, and not of the tokenizer."""
+class _CannotEncode(ValueError):
+    """An error of the tokenizer, and not of the file."""
 
 
-def _counted(encoder: BpeEncoder, threads: int | None, corpus: Corpus, advance: Callable[[int], object]) -> _Count:
-    def read() -> Iterator[Bundle]:
+class _Encoder(BpeEncoder):
+    def do(self, job: Job) -> Encoded:
         try:
-            yield from corpus.bundles(advance=advance)
+            return super().do(job)
         except ValueError as error:
-            raise _CannotRead(error) from None
+            raise _CannotEncode(error) from None
 
+
+def _counted(encoder: _Encoder, pool: Pool, advance: Advance, files: Files) -> _Count:
     documents = tokens = 0
-    for run in encoder.stream(read(), threads):
-        documents += len(run.ends)
-        tokens += len(run.ids)
-    return _Count(corpus._sources[0].name, documents, tokens)
+    for encoded in results_of(run(encoder, [files], pool, advance=advance, total_bytes=files.size)):
+        documents += len(encoded.ends)
+        tokens += len(encoded.ids)
+    return _Count(files.sources[0].name, documents, tokens)
 
 
-def _has_source_files(corpus: Corpus) -> bool:
+def _has_source_files(files: Files) -> bool:
     """Whether these are several files with no options for reading them, and some are neither prose nor data."""
-    if corpus._options != Options() or corpus.size is None or len(corpus.paths) == 1:
+    if files.options != Options() or files.size is None or len(files.sources) == 1 or files.refusal:
         return False
-    suffixes = (PurePath(path).suffix.lower() for path in corpus.paths if format_by_extension(path) == "text")
-    return not {"", ".txt", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz"}.issuperset(suffixes)
+    names = [source.name for source in files.sources if format_by_extension(source.name) == "text"]
+    suffixes = {PurePath(name).suffix.lower() for name in names}
+    return not suffixes <= {"", ".txt", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz"}
 
 
-def _warn_of(what: str, files: Iterable[Corpus]) -> None:
-    if names := [file._sources[0].name for file in files]:
-        warn(f"{what}: {', '.join(names[:3])}" + (f" and {len(names) - 3:,} more" if names[3:] else ""))
+def _warn_of(what: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        warn(f"{what}: {', '.join(names[:3])}{more}")
 
 
-def _counts_by_file(corpus: Corpus, count: Callable[[Corpus], _Count]) -> Iterator[_Count]:
-    lenient, skipped = _has_source_files(corpus), Counter[str]()
+def _if_readable(count: Callable[[Files], _Count], file: Files) -> _Count | None:
+    try:
+        return count(file)
+    except _CannotEncode:
+        raise
+    except ValueError:
+        return None
+
+
+def _counts_of_source_files(files: Files, count: Callable[[Files], _Count]) -> Iterator[_Count]:
     as_text, left_out = [], []
-    for file in (corpus._part([source]) for source in corpus._sources):
-        try:
-            yield count(file)
-        except _CannotRead:
-            if not lenient or corpus._refusal:
-                raise
-            file = file._with(file_format="text", errors="replace")
-            try:
-                yield count(file)
-                as_text.append(file)
-            except _CannotRead:
-                left_out.append(file)
-        skipped += Counter() if lenient else file.skipped
-    report_skipped(skipped)
+    for source in files.sources:
+        file = files.part_with([source])
+        usual = _if_readable(count, file)
+        found = usual or _if_readable(count, file.with_options(file_format="text", errors="replace"))
+        if found is None:
+            left_out.append(source.name)
+            continue
+        if usual is None:
+            as_text.append(source.name)
+        yield found
     _warn_of("counted as plain text, for want of a field 'text' or of valid UTF-8", as_text)
     _warn_of("left out, as they are not text", left_out)
 
 
+def _counts_by_file(files: Files, count: Callable[[Files], _Count]) -> Iterator[_Count]:
+    skipped: Counter[str] = Counter()
+    for source in files.sources:
+        file = files.part_with([source])
+        yield count(file)
+        skipped += file.skipped
+    report_skipped(skipped)
+
+# %% ../../nbs/15_cli/06_budgets.ipynb #b641a150
 @reads_corpus
 def tokens(
     tokenizer: TokenizerArgument,
@@ -134,13 +161,17 @@ def tokens(
     as_json: AsJson = False,
 ) -> None:
     """Count the documents and tokens of a corpus, or of a folder of source files."""
-    if per_file and corpus._options.sample_bytes is not None:
+    files = cast(Files, as_corpus(corpus).files)
+    if per_file and files.options.sample_bytes is not None:
         raise ValueError("a sample is drawn from across the files, so it has no count for each: leave out --per-file")
     tok = load_tokenizer(tokenizer)
     choices = choose(tok.model, allowed_special="all" if allow_special else (), drop_missing=drop_missing)
-    with progress_bar("Counting", corpus.size, "B", progress) as advance:
-        count = partial(_counted, BpeEncoder(tok._engine, choices), threads, advance=advance)
-        counts = list(_counts_by_file(corpus, count)) if per_file or _has_source_files(corpus) else [count(corpus)]
+    with progress_bar("Counting", files.size, "B", progress) as advance, pool_of(threads) as pool:
+        count = partial(_counted, _Encoder(tok._engine, choices), pool, advance)
+        if _has_source_files(files):
+            counts = list(_counts_of_source_files(files, count))
+        else:
+            counts = list(_counts_by_file(files, count)) if per_file else [count(files)]
     totals = {"documents": sum(one.documents for one in counts), "tokens": sum(one.tokens for one in counts)}
     if per_file and as_json:
         print_report({**totals, "files": [one._asdict() for one in counts]}, as_json)
@@ -161,23 +192,31 @@ def chat(
     as_json: Annotated[bool, Option("--json", help="Print the ids and masks as JSON Lines.")] = False,
 ) -> None:
     """Show each conversation in a corpus as the model sees it, with the learned tokens marked."""
-    tok, variables, refused = load_tokenizer(tokenizer), template_variables(chat_template_kwargs) or {}, 0
-    for located in map(Located.of, whole_documents(as_conversations(corpus).read())):
-        try:
-            own = conversation_of(located.record).variables  # which win, as in shards
-            found = tok.encode_chat(
-                located.record,
-                learn=learn,
-                allowed_special="all" if allow_special else (),
-                drop_missing=drop_missing,
-                **{name: value for name, value in variables.items() if name not in own},
-            )
-            shown = json.dumps({"ids": found.ids, "mask": found.mask}) if as_json else str(found)  # finds the mask
-        except (ValueError, TypeError) as error:
-            if located.errors != "skip":
-                raise ValueError(f"{located.place()}: {error}") from None
-            refused += 1
-        else:
-            print(shown)
-    if refused:
-        report_skipped(Counter({"conversations that cannot be encoded": refused}))
+    tok = load_tokenizer(tokenizer)
+    variables = template_variables(chat_template_kwargs) or {}
+
+    def shown(conversation: Any) -> str:
+        own = conversation_of(conversation).variables  # which win, as in shards
+        found = tok.encode_chat(
+            conversation,
+            learn=learn,
+            allowed_special="all" if allow_special else (),
+            drop_missing=drop_missing,
+            **{name: value for name, value in variables.items() if name not in own},
+        )
+        return json.dumps({"ids": found.ids, "mask": found.mask}) if as_json else str(found)  # either finds the mask
+
+    def show_each(records: list[Record]) -> int:
+        refused = 0
+        for record in records:
+            try:
+                text = shown(record.value)
+            except (ValueError, TypeError) as error:
+                if record.options.errors != "skip":
+                    raise ValueError(f"{record.place()}: {error}") from None
+                refused += 1
+            else:
+                print(text)
+        return refused
+
+    report_skipped({REFUSED: sum(map_documents(show_each, as_conversations(corpus)))})

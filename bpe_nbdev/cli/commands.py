@@ -8,10 +8,12 @@ __all__ = ['train', 'export', 'encode', 'decode', 'check', 'inspect']
 # %% ../../nbs/15_cli/03_commands.ipynb #2d60364f
 import os
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from inspect import signature
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,12 +51,14 @@ from bpe_nbdev.cli.options import (
     split_of,
     with_balance,
 )
-from ..corpus import Corpus
-from ..corpus.plain import Bundle, bundled, whole_documents
+from ..corpus import Corpus, as_corpus
+from ..corpus.batches import TextBatch, one_document
+from ..corpus.options import USUAL_SIZES, Advance, Sizes
+from ..corpus.planning import Part
 from ..engine import FIRST_CONTINUES, SKIP_SPECIAL
-from ..engine.batch import Batch
-from ..engine.encoding import BpeEncoder, choose
-from ..engine.jobs import JOB_BYTES
+from ..engine.encoder import BpeEncoder, Encoded
+from ..engine.encoding import choose
+from ..engine.runner import results_of, run
 from ..formats import WRITERS
 from ..formats.tiktoken import pattern_of
 from ..support.arguments import DEFAULT_SPLIT
@@ -143,17 +147,42 @@ def export(
 _Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]
 
 
-def _blocks(name: str, label: str, progress: bool | None) -> Iterator[bytes]:
-    size = os.path.getsize(name) if name != "-" else None
-    with (
-        open(name, "rb") if name != "-" else nullcontext(sys.stdin.buffer) as file,
-        progress_bar(label, size or None, "B", progress) as advance,
-    ):
-        while block := file.read(JOB_BYTES):
-            advance(len(block))
-            yield block
+@dataclass
+class _ExactBytes(Part):
+    """A file or standard input as one document, even an empty one, with nothing unpacked or converted."""
+
+    name: str
+
+    @property
+    def size(self) -> int | None:
+        return None if self.name == "-" else os.path.getsize(self.name) or None
+
+    def blocks(self, size: int, advance: Advance) -> Iterator[bytes]:
+        with nullcontext(sys.stdin.buffer) if self.name == "-" else open(self.name, "rb") as file:
+            while block := file.read(size):
+                advance(len(block))
+                yield block
+
+    def read(self, sizes: Sizes, advance: Advance, skipped: Counter[str]) -> Iterator[TextBatch]:
+        batches = one_document(self.blocks(sizes.block_bytes, advance))
+        yield next(batches, TextBatch([b""]))
+        yield from batches
 
 
+def _print_ids(results: Iterable[Encoded], vocab_size: int) -> None:
+    """Print a line for each document."""
+    spellings = [b"%d" % token_id for token_id in range(vocab_size)]
+    is_in_a_line = False
+    for encoded in results:
+        words = [spellings[token_id] for token_id in encoded.ids.tolist()]
+        edges = [0, *encoded.ends.tolist(), len(words)]
+        lines = [b" ".join(words[start:end]) for start, end in pairwise(edges)]
+        if is_in_a_line and lines[0]:
+            sys.stdout.buffer.write(b" ")
+        sys.stdout.buffer.write(b"\n".join(lines))
+        is_in_a_line = bool(lines[-1]) or (is_in_a_line and len(lines) == 1)
+
+# %% ../../nbs/15_cli/03_commands.ipynb #1394abfc
 _RECORD_FLAGS = corpus_flags("glob", "dataset_split", "encoding", "errors", "raw", "skip_lines", "column_name")
 
 
@@ -185,30 +214,19 @@ def encode(
     choices = choose(
         tok.model, allowed_special="all" if allow_special else (), bos=bos, eos=eos, drop_missing=drop_missing
     )
-    encoder = BpeEncoder(tok._engine, choices)
+    part: Part
+    if field is None:
+        _refuse_record_flags({"file_format": file_format} | reading)
+        part = _ExactBytes(file)
+    else:
+        file_format = file_format or ("jsonl" if file == "-" else None)
+        (part,) = as_corpus(corpus_of([file], field=field, file_format=file_format, **reading)).members
+    sizes = Sizes(slice_bytes=USUAL_SIZES.block_bytes // 4)  # since each id becomes a Python object
+    with progress_bar("Encoding", part.size, "B", progress) as advance:
+        outputs = run(BpeEncoder(tok._engine, choices), [part], threads, sizes, advance=advance)
+        _print_ids(results_of(outputs), tok.vocab_size)
 
-    if field is not None:
-        records = corpus_of(
-            [file], field=field, file_format=file_format or ("jsonl" if file == "-" else None), **reading
-        )
-        for texts, _ in bundled(whole_documents(records.bundles()), JOB_BYTES):
-            rows = Batch(*encoder.encode_all(texts, threads))
-            sys.stdout.writelines(" ".join(map(str, row)) + "\n" for row in rows.tolist())
-        return
-    _refuse_record_flags({"file_format": file_format} | reading)
-
-    def one_document() -> Iterator[Bundle]:
-        yield from (Bundle([block], False) for block in _blocks(file, "Encoding", progress))
-        yield Bundle([b""], True)
-
-    spellings, gap = [b"%d" % token_id for token_id in range(tok.vocab_size)], b""
-    for ids, *_ in encoder.stream(one_document(), threads):
-        if len(ids):
-            sys.stdout.buffer.write(gap + b" ".join([spellings[token_id] for token_id in ids.tolist()]))
-            gap = b" "
-    sys.stdout.buffer.write(b"\n")
-
-
+# %% ../../nbs/15_cli/03_commands.ipynb #efbf51ce
 def _parse_ids(words: list[bytes], position: int) -> list[int]:
     if words and (not b"".join(words).isdigit() or max(map(len, words)) > 20):
         index = next(index for index, word in enumerate(words) if not word.isdigit() or len(word) > 20)
@@ -235,12 +253,13 @@ def decode(
     progress: Progress = None,
 ) -> None:
     """Turn ids, separated by spaces, back into exact bytes."""
-    engine, position = load_tokenizer(tokenizer)._engine, 0
-    for ids in _read_ids(_blocks(file, "Decoding", progress)):
-        sys.stdout.buffer.write(
-            engine.decode(ids, SKIP_SPECIAL * skip_special | FIRST_CONTINUES * bool(position), position)
-        )
-        position += len(ids)
+    engine, given = load_tokenizer(tokenizer)._engine, _ExactBytes(file)
+    flags = SKIP_SPECIAL if skip_special else 0
+    position = 0
+    with progress_bar("Decoding", given.size, "B", progress) as advance:
+        for ids in _read_ids(given.blocks(USUAL_SIZES.block_bytes, advance)):
+            sys.stdout.buffer.write(engine.decode(ids, flags | (FIRST_CONTINUES if position else 0), position))
+            position += len(ids)
 
 # %% ../../nbs/15_cli/03_commands.ipynb #eacd421d
 @reads_corpus

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Member', 'members_of']
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #0b7a2119
+# %% ../../nbs/13_corpus/07_archives.ipynb #9291042c
 import errno
 import posixpath
 import stat
@@ -18,16 +18,14 @@ from itertools import pairwise
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, Self, cast
 
-from .compression import CHUNK_BYTES, file_of
-from .datasets import Names, data_among, without_shards
-from .decoding import Contents, look_at
-from .finding import Source, at_any_depth, matches
+from .decoding import CHUNK_BYTES, Contents, file_of, sniff
+from .finding import Names, Source, at_any_depth, data_among, matches, without_shards
 from .options import Options, Reading, Unreadable
 from .remote import open_stored
 from ..support.display import printable
 from ..support.parallel import stop_if_cancelled
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #41c7c75c
+# %% ../../nbs/13_corpus/07_archives.ipynb #d644a011
 class Member(NamedTuple):
     """A file in an archive, or a link to one."""
 
@@ -66,7 +64,7 @@ def _archive_faults(name: str) -> Iterator[None]:
             f"{name}: the archive cannot be read ({printable(str(error))}): get a whole copy",
         ) from None
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #ec9d0cd4
+# %% ../../nbs/13_corpus/07_archives.ipynb #70260236
 class _Zip:
     def __init__(self, file: IO[bytes]) -> None:
         self._archive = zipfile.ZipFile(file)
@@ -88,7 +86,7 @@ class _Zip:
             with self._archive.open(self._entries[member.place]) as file:
                 yield file.read
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #72a49a85
+# %% ../../nbs/13_corpus/07_archives.ipynb #1ffe2da0
 _LONGEST_HEADER = 16 << 20
 _EXTENDED_HEADERS = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
@@ -135,7 +133,7 @@ class _Tar:
         self._is_compressed = self._unpacked().compression is not None
 
     def _unpacked(self) -> Contents:
-        return look_at(self._source, Reading(Options(file_format="text")))
+        return sniff(self._source, Reading(Options(file_format="text")))
 
     def members(self) -> Iterator[Member]:
         file = file_of(self._unpacked().blocks) if self._is_compressed else self._file
@@ -179,7 +177,7 @@ class _Tar:
                 file.seek(member.place)
                 yield _Range(file, member.size).read
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #331aac9d
+# %% ../../nbs/13_corpus/07_archives.ipynb #29bd686b
 _MOST_LINKS = 40
 
 
@@ -212,10 +210,12 @@ def _chosen(members: list[Member], source: Source, reading: Reading) -> list[Mem
             chosen.append(file._replace(names=names))
         else:
             name = f"{source.name}/{printable('/'.join(names))}"
-            reading.trouble("broken links", f"{name} is a link to no file in the archive, or is sparse: unpack it")
+            reading.skip_or_raise(
+                "broken links", f"{name} is a link to no file in the archive, or is sparse: unpack it"
+            )
     return chosen
 
-# %% ../../nbs/13_corpus/07_archives.ipynb #d9cbd16f
+# %% ../../nbs/13_corpus/07_archives.ipynb #b773d5c6
 class _Progress:
     """Tells a reading of an archive's bytes on disk, in proportion to its members' bytes."""
 
@@ -271,7 +271,7 @@ def members_of(source: Source, reading: Reading) -> Iterator[tuple[Source, Itera
         progress = _Progress(source, members, reading)
         with _archive_faults(source.name):
             for name, read in zip(names, archive.contents(members), strict=False):
-                yield Source(None, name, None), _blocks_of(read, name, reading.block_bytes, progress)
+                yield Source(None, name, None), _blocks_of(read, name, reading.sizes.block_bytes, progress)
         progress.finish()
     if damage:
         raise damage

@@ -22,7 +22,7 @@ from typing import NamedTuple, Self
 
 import filelock
 
-import bpe_nbdev.corpus as corpus
+from ..corpus.options import USUAL_SIZES
 from .layouts import Layout, files_beside
 from bpe_nbdev.data.manifest import (
     FORMAT,
@@ -36,7 +36,7 @@ from bpe_nbdev.data.manifest import (
     read_manifest,
 )
 from .writer import Draft, Writer, entry_for, seal
-from ..engine.encoding import Encoded
+from ..engine.encoder import Encoded
 from ..engine.runner import Output
 from ..support.files import naming, replacing, write_files
 from ..support.json_files import check_header, header, json_bytes, reading_json
@@ -65,7 +65,7 @@ class Progress:
     """What a checkpoint holds, beside the finished shards."""
 
     settings: Manifest
-    part_bytes: int = field(default_factory=lambda: corpus.PART_BYTES)
+    part_bytes: int = USUAL_SIZES.part_bytes
     parts_done: int = 0
     part_start: Place = Place()
     written: Place = Place()
@@ -178,21 +178,23 @@ _SECONDS, _AT_ONCE = 10, 8
 
 
 class Checkpoints:
-    """Resumes from a folder's checkpoint, if it has one, and takes new ones.
+    """Resumes from a folder's checkpoint, or else from `start`, and takes new ones.
 
     `complete` fills in the settings that are slow to find. A new folder needs them only at its first checkpoint.
     """
 
     def __init__(
-        self, folder: Path, settings: Manifest, layout: Layout, complete: Callable[[], None] = lambda: None
+        self, folder: Path, start: Progress, layout: Layout, complete: Callable[[], None] = lambda: None
     ) -> None:
         self._folder, self._work, self._layout = folder, folder / WORK, layout
-        self.state = Progress(settings)
+        self.state = start
         self._shards: list[Manifest] = []
-        if resumes := (self._work / _PROGRESS).exists():
+        resumes = (self._work / _PROGRESS).exists()
+        if resumes:
             complete()
             self._resume()
-        self._beside = {folder / name: data for name, data in files_beside(layout, settings["vocab_size"]).items()}
+        beside = files_beside(layout, start.settings["vocab_size"])
+        self._beside = {folder / name: data for name, data in beside.items()}
         ours = {name for shard in self._shards for name in files_of(shard)}
         for path in sorted(folder.iterdir()):
             is_in_the_way = path in self._beside and path.read_bytes() != self._beside[path]

@@ -4,19 +4,24 @@
 
 # %% auto #0
 __all__ = ['Manifest', 'FORMAT', 'MANIFEST', 'WORK', 'layout_of', 'read_manifest', 'other_text', 'ids_fingerprint_of',
-           'check_same', 'sha256', 'files_of', 'check_shards']
+           'check_same', 'sha256', 'files_of', 'check_shards', 'files_as_first_released', 'tokenizer_as_begun']
 
 # %% ../../nbs/10_data/03_manifest.ipynb #d33c5aa8
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..chat.templates import with_short_chatml
+from ..corpus.finding import find_sources
+from ..corpus.planning import Files
 from .layouts import PREFIXES, Layout, layout_for
 from ..support.errors import one_of, whole_number
 from ..support.files import local_input
 from ..support.json_files import check_header, reading_json
+from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/03_manifest.ipynb #b7e7ebfa
 Manifest: TypeAlias = dict[str, Any]
@@ -116,14 +121,29 @@ def check_shards(folder: Path, manifest: Manifest, *, checksums: bool) -> None:
     for shard in manifest["shards"]:
         for name, checksum in files_of(shard).items():
             path = folder / name
+            size = {".bin": layout.file_size(shard["tokens"]), ".mask": shard["tokens"]}.get(path.suffix)
             if not path.is_file():
                 fault = "is missing"
-            elif (
-                size := {".bin": layout.file_size(shard["tokens"]), ".mask": shard["tokens"]}.get(path.suffix)
-            ) not in (None, path.stat().st_size):
+            elif size not in (None, path.stat().st_size):
                 fault = f"has {path.stat().st_size:,} bytes, not {size:,}"
             elif checksums and sha256(path) != checksum:
                 fault = "has changed since it was written"
             else:
                 continue
             raise ValueError(f"the shard {path} {fault}: copy it again, or delete the folder and write it again")
+
+# %% ../../nbs/10_data/03_manifest.ipynb #96189b86
+def files_as_first_released(files: Files) -> Files:
+    """As version 0.2 read them: every split, and a tar in its own order."""
+    files = replace(files.with_options(first_rules=True), refusal=None)
+    if files.asked_for and files.size is not None and not files.options.dataset_split:
+        return replace(files, sources=find_sources(*files.asked_for, files.options))
+    return files
+
+
+def tokenizer_as_begun(tok: Tokenizer, begun: Manifest) -> Tokenizer:
+    """The tokenizer, or the one that the same call made when version 0.2 began the folder."""
+    stored = begun.get("tokenizer_fingerprint")
+    if "reader" in begun or stored == tok.fingerprint:
+        return tok
+    return next((Tokenizer(model) for model in with_short_chatml(tok.model) if model.fingerprint == stored), tok)

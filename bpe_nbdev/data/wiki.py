@@ -19,10 +19,9 @@ from typing import Any, cast
 import numpy as np
 
 from ..core.protocol import as_tokenizer, end_of_text_id
-from ..corpus import PART_BYTES, Corpus
-from ..corpus.parts import Files
+from ..corpus import Corpus, as_corpus
 from .dataset import Example, TokenDataset
-from .runs import encoder_for
+from .encoders import encoder_for
 from .sentence_piece import SentencePiece
 from .shards import expects_bos, write_shards
 from ..engine import runner
@@ -160,7 +159,7 @@ class WikiDataset:
         lengths: Counter[int] = Counter()
         begun = 0  # the ids so far of a document that goes on in the next run
         encoder, _ = encoder_for(self._bundle.tokenizer, drop_missing=self._drop_missing)
-        for run in runner.results_of(runner.run(encoder, Files(self._corpus).parts(PART_BYTES), None)):
+        for run in runner.results_of(runner.run(encoder, as_corpus(self._corpus).parts(), None)):
             *finished, begun = np.diff(run.ends, prepend=-begun, append=len(run.ids)).tolist()
             lengths.update(finished)
         documents = lengths.total()

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from ..core.dropout import scrambled
 from .layouts import PREFIXES, Layout, megatron_index
 from .manifest import Manifest, sha256
-from ..engine.encoding import Encoded
+from ..engine.encoder import Encoded
 from ..support.files import naming, replacing
 from ..support.parallel import Pool
 

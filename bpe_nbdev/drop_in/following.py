@@ -18,7 +18,7 @@ from .offsets import OffsetFinder
 from .rows import Layout, Settings, columns_under
 from .snapshots import Snapshot, snapshot_of
 from ..engine import FIRST_CONTINUES, SKIP_SPECIAL
-from ..engine.encoding import BpeEncoder
+from ..engine.encoder import BpeEncoder
 from ..formats.hf_steps import flattened
 
 # %% ../../nbs/17_drop_in/06_following.ipynb #d833a297

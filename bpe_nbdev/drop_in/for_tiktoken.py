@@ -26,7 +26,8 @@ from .changes import Shared
 from .objects import model_of_ranks
 from .snapshots import engine_for, lists_of_ids
 from ..engine import Engine
-from ..engine.encoding import BpeEncoder, choose
+from ..engine.encoder import BpeEncoder
+from ..engine.encoding import choose
 from ..support.parallel import thread_count
 
 # %% ../../nbs/17_drop_in/11_tiktoken.ipynb #2a7b9050

@@ -26,7 +26,8 @@ from ..core.model import Model
 from .changes import Shared
 from ..engine import AS_PIECES, DROP_MISSING, FROM_ZERO, Engine, why_python
 from ..engine.batch import Batch
-from ..engine.encoding import BpeEncoder, choose
+from ..engine.encoder import BpeEncoder
+from ..engine.encoding import choose
 from ..formats import hf
 from ..support.errors import import_extra
 from ..support.parallel import map_in_order, pool_of, stop_if_cancelled

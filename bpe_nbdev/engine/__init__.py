@@ -249,18 +249,6 @@ class Engine:
         """The first place from `start`, and before `limit`, where the bytes can be cut safely; or 0."""
         return _engine.find_cut(self.handle, text, start, limit, for_counting)
 
-    def cut(self, text: bytes | memoryview, size: int, for_counting: bool = False) -> Iterator[memoryview]:
-        """Cut a text safely into parts of `size` bytes or, where need be, more."""
-        whole, start, place = memoryview(text), 0, size
-        while place < len(
-            whole
-        ):  # text with no safe place in a few pages seldom has one soon after, so most is passed over
-            if cut := self.find_cut(whole[start:], place - start, place - start + 4096, for_counting):
-                yield whole[start : start + cut]
-                place = start = start + cut
-            place += size if cut else max(size // 8, 4096)
-        yield whole[start:]
-
     def count(self, texts: Iterable[Text]) -> Pieces:
         """Count the pieces of the texts, with every added token a boundary."""
         return Pieces(*_engine.count(self.handle, tuple(texts), stop_if_cancelled))

@@ -20,10 +20,10 @@ from ..core.added import first_pass, second_pass
 from ..core.model import NO_ID, Ids, Model, Text, as_bytes
 from ..core.normalizing import extra_spaces, rewritten, squeezed
 from ..core.splitting import as_characters, from_characters
-from ..corpus.plain import Bundle
+from ..corpus.batches import TextBatch
 from . import Engine
-from .encoding import Choices, encode_job
-from .jobs import jobs
+from .encoding import Choices, encode_texts
+from .jobs import Cutter, jobs
 from ..support.errors import one_of
 
 # %% ../../nbs/14_engine/06_alignment.ipynb #77197454
@@ -148,11 +148,13 @@ def _in_characters(spans: Spans, text: str) -> Spans:
 def spans_by_job(engine: Engine, data: bytes, unit: str, choices: Choices) -> Iterator[Spans]:
     """Yield the spans a job at a time, so that the memory in between stays small."""
     in_characters, offset = one_of(unit, "unit", ["byte", "char"]) == "char", 0
-    for job in jobs([Bundle([data], True)], engine, 1 << 16):
-        text = as_characters(part := as_bytes(job.texts[0]))
-        found = byte_spans(engine.model, part, encode_job(engine, job, choices)[0], choices, not job.starts)
+    for (stretch,) in jobs([TextBatch([data])], 1 << 16, Cutter(engine)):
+        part = as_bytes(stretch.data[0])
+        text = as_characters(part)
+        ids, _ = encode_texts(engine, [part], choices, stretch.starts, stretch.ends)
+        found = byte_spans(engine.model, part, ids, choices, not stretch.starts)
         yield (_in_characters(found, text) if in_characters and not text.isascii() else found) + offset
-        offset += len(text if in_characters else job.texts[0])
+        offset += len(text if in_characters else part)
 
 
 def span_array(engine: Engine, text: Text, unit: str, choices: Choices) -> Spans:

@@ -19,8 +19,7 @@ from ..core.model import Text, as_bytes
 from ..core.splitting import as_characters, from_characters
 from . import Engine
 from .alignment import span_array
-from .encoding import Choices, encode_job
-from .jobs import Job
+from .encoding import Choices, encode_texts
 from ..support.arguments import replace_surrogates
 from ..support.errors import one_of, whole_number
 
@@ -78,7 +77,7 @@ class _Cutter:
         return self.text[start:end] if self.is_str else from_characters(self.text[start:end])
 
     def count(self, start: int, end: int) -> int:
-        return len(encode_job(self.engine, Job([from_characters(self.text[start:end])]), self.choices)[0])
+        return len(encode_texts(self.engine, [from_characters(self.text[start:end])], self.choices)[0])
 
     def moved(self, place: int, tokens: int) -> int:
         """About where the text is after so many more tokens, or fewer."""

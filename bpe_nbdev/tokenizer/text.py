@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from bpe_nbdev.engine.batch import Batch
     from bpe_nbdev.engine.chunking import Chunk
     from bpe_nbdev.engine.decoding import StreamDecoder
-    from bpe_nbdev.engine.encoding import BpeEncoder, Choices
+    from bpe_nbdev.engine.encoder import BpeEncoder
+    from bpe_nbdev.engine.encoding import Choices
 
 # %% auto #0
 __all__ = ['EncodingMethods', 'ArrayMethods', 'DecodingMethods', 'CuttingMethods', 'ChatMethods', 'DrawingMethods']
@@ -77,7 +78,7 @@ class EncodingMethods(TokenizerBase):
         return choose(self.model, **options)
 
     def _encoder(self, **options: Any) -> BpeEncoder:
-        from bpe_nbdev.engine.encoding import BpeEncoder
+        from bpe_nbdev.engine.encoder import BpeEncoder
 
         return BpeEncoder(self._engine, self._choices(**options))
 

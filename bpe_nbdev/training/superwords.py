@@ -18,8 +18,9 @@ from ..core.digits import with_digits
 from ..core.model import Model, Step, as_bytes
 from ..core.normalizing import with_normal_form
 from ..core.pipeline import model_from_merges
-from ..corpus import Corpus, CorpusLike
-from ..corpus.inputs import Input, as_corpus
+from ..corpus import Corpus, CorpusLike, Input, as_corpus
+from ..corpus.batches import whole_documents
+from ..corpus.options import Sizes
 from ..engine import Engine
 from ..support.errors import whole_number
 from .anatomy import renumbered
@@ -34,8 +35,8 @@ def _spooled(stream: Input, path: Path) -> Corpus:
     separator = secrets.token_hex(16).encode()  # which no text holds
     with path.open("wb") as file:
         file.write(separator)  # so that no text's first bytes pass for those of a compressed file
-        for texts, ends in stream.read(1 << 16):
-            file.write(separator.join(texts) + (separator if ends else b""))
+        for batch in stream.with_sizes(Sizes(block_bytes=1 << 16)).read():
+            file.write(separator.join(map(as_bytes, batch.documents())) + (separator if batch.ends else b""))
     return Corpus(path, raw=True, separator=separator)
 
 
@@ -48,7 +49,7 @@ def _rereadable(corpus: Source, counting: CountOptions) -> Iterator[CorpusLike]:
     if given.size is not None:
         yield text
     elif counting.max_memory is None:
-        yield [as_bytes(document) for document in given.documents()]
+        yield [as_bytes(document) for document in whole_documents(given.read())]
     else:
         with TemporaryDirectory() as folder:
             spool = _spooled(given, Path(folder, "stream.txt"))

@@ -19,8 +19,8 @@ from corpus_cases import FILE_CASES, FOLDER_CASES, check_alike, outcome, parquet
 from moto.server import ThreadedMotoServer
 
 from bpe_nbdev import Corpus, Tokenizer, write_shards
-from bpe_nbdev.corpus.inputs import as_conversations, as_corpus
-from bpe_nbdev.corpus.records import Located
+from bpe_nbdev.corpus import as_conversations
+from bpe_nbdev.corpus.batches import whole_documents
 
 TOK = Tokenizer.from_merges([], special_tokens=["<|endoftext|>"])
 
@@ -140,7 +140,7 @@ def test_files_larger_than_one_request(handler, tmp_path):
     with serving(handler, tmp_path) as site:
         for name in "a.jsonl", "a.parquet":
             parts = Corpus(f"{site}/{name}").parts(3_000_000)
-            assert list(as_corpus(parts).documents()) == texts and (len(parts) > 1) == (handler is Ranged)
+            assert [text for part in parts for text in part] == texts and (len(parts) > 1) == (handler is Ranged)
 
 
 def test_a_folder_or_a_page_on_the_web_is_an_error(tmp_path):
@@ -205,7 +205,4 @@ def test_conversations_are_the_same_records_whatever_carried_them(tmp_path):
     data = datasets.Dataset.from_json(str(lines), cache_dir=tmp_path / "cache")
     data.to_parquet(tmp_path / "a.parquet"), data.save_to_disk(tmp_path / "arrow")
     for corpus in lines, [tmp_path / "a.parquet"], tmp_path / "arrow", data, data.data.table, pandas.DataFrame(records):
-        assert [
-            Located.of(text if isinstance(text, bytes) else text.encode()).record
-            for text in as_conversations(corpus).documents()
-        ] == records
+        assert [record.value for record in whole_documents(as_conversations(corpus).read())] == records

@@ -8,13 +8,15 @@ from dataclasses import replace
 from pydoc_data.topics import topics
 
 import pytest
-from generators import ADDED, NAMED_SPLITS, odd_model, phrase_model, phrase_text, random_text
+from generators import ADDED, NAMED_SPLITS, later_models, odd_model, phrase_model, phrase_text, random_text
 
 from bpe_nbdev import PieceCounts, Tokenizer, crosscheck
+from bpe_nbdev.core.heap import merge_with_heap
 from bpe_nbdev.core.model import NO_ID, build_model
 from bpe_nbdev.core.pairs import count_pairs
 from bpe_nbdev.core.pipeline import PlainTokenizer, count_pieces
-from bpe_nbdev.training.anatomy import unreachable_ids
+from bpe_nbdev.engine import Engine
+from bpe_nbdev.training.anatomy import NO_MERGE, last_merges, unreachable_ids
 
 PROSE = list(topics.values())[:40]
 SEEDS = range(12)
@@ -126,6 +128,18 @@ def test_pieces_with_bytes_that_the_vocabulary_lacks_are_reported():
     old = Tokenizer(build_model([b"a", b"b", b" "], [], split=("gpt2",)))
     with pytest.warns(UserWarning, match="2 of the corpus's pieces .* 0x63"):
         assert old.extend("ab bac bac", 4).vocab[3] == b"ab"
+
+
+def test_the_last_merge_of_a_token_joins_what_is_left_without_it():
+    for model in [*(odd_model(seed, "none") for seed in SEEDS), later_models(0)["sentencepiece"]]:
+        plain = PlainTokenizer(replace(model, whole_pieces=False))
+        for token_id, rank in enumerate(last_merges(Engine.of(model)).tolist()):
+            token = model.token(token_id)
+            is_merged = plain.encode_piece(token, True) == [token_id] != plain.start_ids(token)
+            assert (rank != NO_MERGE) == is_merged
+            if is_merged:
+                others = {pair: rule for pair, rule in plain.rules.items() if rule[1] != token_id}
+                assert [*merge_with_heap(plain.start_ids(token), others), token_id] == model.merges[rank].tolist()
 
 
 def test_pruning_keeps_the_parts_of_what_stays():

@@ -13,6 +13,7 @@
 #include "columns.c"
 #include "shortcut.c"
 #include "int_lists.c"
+#include "last_merges.c"
 
 #define FAST_CALL(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
 #define DIRECT_CALL(function) FAST_CALL(function) | METH_KEYWORDS
@@ -56,6 +57,7 @@ static PyMethodDef functions[] = {
     {"take_bucket", py_take_bucket, METH_VARARGS, NULL},
     {"select", py_select, METH_VARARGS, NULL},
     {"train", py_train, METH_VARARGS, NULL},
+    {"last_merges", py_last_merges, METH_O, NULL},
     {"small_ints", py_small_ints, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -197,7 +197,7 @@ class ResizingMethods(TokenizerBase):
         """A tokenizer of `vocab_size` ids, without the tokens that were learned last, and `{old id: new id}`."""
         from bpe_nbdev.training import pruning
 
-        model, new_ids = pruning.truncate(self.model, vocab_size)
+        model, new_ids = pruning.truncate(self._engine, vocab_size)
         return type(self)(model), new_ids
 
 # %% ../../nbs/03_tokenizer/07_making.ipynb #eea1d7bd

@@ -7,73 +7,84 @@ __all__ = ['prune', 'truncate']
 
 # %% ../../nbs/08_training/08_pruning.ipynb #8bd9766e
 import heapq
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.lookup import index_of
 from ..core.model import NO_ID, Model, Text
 from ..corpus import CorpusLike
 from ..engine import AS_PIECES, Engine, Pieces
 from ..support.errors import whole_number
-from .anatomy import TokenMerge, encodable, renumbered, token_merges, unreachable_ids
+from .anatomy import NO_MERGE, encodable, last_merges, renumbered, unreachable_ids
 from .counting import CountOptions
 from .memory import batches
 from .piece_counts import PieceCounts
 from .sources import AS_IT_COMES, count_sources
 
 # %% ../../nbs/08_training/08_pruning.ipynb #6014fd39
-def _protected(model: Model, made_by: Mapping[int, TokenMerge], vocab_size: int, keep: Iterable[int]) -> set[int]:
+def _parts(model: Model, ranks: NDArray[np.int32]) -> NDArray[np.int32]:
+    """A row for each id: its left and its right part, or `NO_MERGE` twice."""
+    parts = np.full((model.vocab_size, 2), NO_MERGE, np.int32)
+    is_merged = ranks != NO_MERGE
+    parts[is_merged] = model.merges[ranks[is_merged], :2]
+    return parts
+
+
+def _protected(model: Model, parts: NDArray[np.int32], vocab_size: int, keep: Iterable[int] = ()) -> set[int]:
     waiting = [*model.byte_ids.tolist(), *(token.id for token in model.added), model.bos_id, model.eos_id, model.pad_id]
     waiting += [*keep, *model.fallback_ids]
     protected: set[int] = set()
     while waiting:
-        if (token_id := waiting.pop()) not in (None, NO_ID) and token_id not in protected:
+        token_id = waiting.pop()
+        if token_id not in (None, NO_ID, NO_MERGE) and token_id not in protected:
             protected.add(token_id)
-            waiting += made_by[token_id].parts if token_id in made_by else ()
+            waiting += parts[token_id].tolist()
     if not len(protected) <= whole_number(vocab_size, "vocab_size") <= model.vocab_size:
+        remedy = ": to grow, use extend" if vocab_size > model.vocab_size else ""
         raise ValueError(
             f"vocab_size must be at least {len(protected):,}, for the tokens that must stay, and at most the present "
-            f"{model.vocab_size:,}, not {vocab_size:,}" + (": to grow, use extend" * (vocab_size > model.vocab_size))
+            f"{model.vocab_size:,}, not {vocab_size:,}{remedy}"
         )
     return protected
 
 # %% ../../nbs/08_training/08_pruning.ipynb #1cee96b6
 def _shrink(
-    model: Model,
-    vocab_size: int,
-    worth_of: Callable[[Mapping[int, TokenMerge]], list[int]],
-    inherit: bool,
-    keep: Iterable[int] = (),
+    model: Model, vocab_size: int, parts: NDArray[np.int32], protected: set[int], worth: list[int], *, inherit: bool
 ) -> tuple[Model, dict[int, int]]:
-    made_by = token_merges(model)
-    protected = _protected(model, made_by, vocab_size, keep)
-    worth = worth_of(made_by)
-    useless = {*unreachable_ids(model), *np.flatnonzero(np.diff(model.token_offsets) == 0).tolist()}
-    needed_by = Counter(part for merge in made_by.values() for part in merge.parts)
-    leaves: list[tuple[bool, int, int]] = []
+    useful = np.diff(model.token_offsets) > 0
+    useful[unreachable_ids(model)] = False
+    is_useful = useful.tolist()
+    needs = np.bincount(parts[parts != NO_MERGE], minlength=model.vocab_size)
+    needs[list(protected)] += 1  # a need that never ends
+    needed_by = needs.tolist()
+    lefts, rights = parts.T.tolist()
 
-    def offer(token_id: int) -> None:
-        if not needed_by[token_id] and token_id not in protected:
-            heapq.heappush(leaves, (token_id not in useless, worth[token_id], -token_id))  # a tie takes the highest id
+    def entry(token_id: int) -> tuple[bool, int, int]:
+        return is_useful[token_id], worth[token_id], -token_id  # a tie takes the highest id
 
-    kept = set(range(model.vocab_size))
-    for token_id in kept:
-        offer(token_id)
-    while len(kept) > vocab_size:
-        kept.remove(leaf := -heapq.heappop(leaves)[-1])
-        for part in made_by[leaf].parts if leaf in made_by else ():
-            worth[part] += worth[leaf] if inherit else 0
+    leaves = list(map(entry, np.flatnonzero(needs == 0).tolist()))
+    heapq.heapify(leaves)
+    stays = np.ones(model.vocab_size, bool)
+    for _ in range(model.vocab_size - vocab_size):
+        leaf = -heapq.heappop(leaves)[-1]
+        stays[leaf] = False
+        if lefts[leaf] == NO_MERGE:
+            continue
+        for part in lefts[leaf], rights[leaf]:
+            if inherit:
+                worth[part] += worth[leaf]
             needed_by[part] -= 1
-            offer(part)
-    new_ids = {old: new for new, old in enumerate(sorted(kept))}
-    return renumbered(model, list(new_ids)), new_ids
+            if not needed_by[part]:
+                heapq.heappush(leaves, entry(part))
+    kept = np.flatnonzero(stays).tolist()
+    return renumbered(model, kept), {old: new for new, old in enumerate(kept)}
 
 # %% ../../nbs/08_training/08_pruning.ipynb #7e402232
 def _uses(engine: Engine, pieces: Pieces) -> list[int]:
-    if not (pieces := encodable(pieces, engine.model)).data:
+    pieces = encodable(pieces, engine.model)
+    if not pieces.data:
         raise ValueError("the corpus is empty, or holds only special tokens: give some text, or use truncate")
     uses = np.zeros(engine.model.vocab_size)
     for batch in batches(pieces):
@@ -102,23 +113,23 @@ def prune(
     """Remove the tokens that a corpus uses least. Return the model, and the new id of each old one that stays."""
     if isinstance(keep, Text):
         raise TypeError(f"keep is a list of ids or spellings: write [{keep!r}]")
-    kept = [_kept_id(engine.model, token) for token in keep]
-
-    @cache
-    def uses() -> list[int]:
-        return _uses(engine, count_sources(corpus, engine, counting, AS_IT_COMES).together)
-
-    if counting.max_memory is not None:  # the pieces and the table of merges are then not held at the same time
-        _protected(engine.model, token_merges(engine.model), vocab_size, kept)
-        uses()
-    return _shrink(engine.model, vocab_size, lambda _: uses(), inherit=True, keep=kept)
+    model = engine.model
+    parts = _parts(model, last_merges(engine))
+    protected = _protected(model, parts, vocab_size, [_kept_id(model, token) for token in keep])
+    uses = _uses(engine, count_sources(corpus, engine, counting, AS_IT_COMES).together)
+    return _shrink(model, vocab_size, parts, protected, uses, inherit=True)
 
 # %% ../../nbs/08_training/08_pruning.ipynb #19b3eaa5
-def truncate(model: Model, vocab_size: int) -> tuple[Model, dict[int, int]]:
+def truncate(engine: Engine, vocab_size: int) -> tuple[Model, dict[int, int]]:
     """Remove the tokens that were learned last. Return the model, and the new id of each old one that stays."""
-
-    def earliness(made_by: Mapping[int, TokenMerge]) -> list[int]:
-        rank = 0  # a token that is only ever matched as a whole piece has none, and goes with the id before it
-        return [-(rank := made_by[i].rank if i in made_by else rank) for i in range(model.vocab_size)]
-
-    return _shrink(model, vocab_size, earliness, inherit=False)
+    model = engine.model
+    ranks = last_merges(engine)
+    parts = _parts(model, ranks)
+    protected = _protected(model, parts, vocab_size)
+    earliness = []
+    latest = 0  # a token that is only ever matched as a whole piece has no rank, and goes with the id before it
+    for rank in ranks.tolist():
+        if rank != NO_MERGE:
+            latest = rank
+        earliness.append(-latest)
+    return _shrink(model, vocab_size, parts, protected, earliness, inherit=False)

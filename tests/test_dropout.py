@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import regex
-from generators import NAMED_SPLITS, odd_model, random_text, trained_model
+from generators import ADDED, NAMED_SPLITS, UNSTABLE, later_models, odd_model, random_text, trained_model, valid_texts
 
 from bpe_nbdev import Tokenizer, reference
 from bpe_nbdev.core.dropout import coin_flips, merge_with_dropout, scrambled
@@ -32,6 +32,16 @@ def test_the_engine_equals_the_plain_version(split):
         model, text, probability = replace(odd_model(seed, split), added=()), random_text(rng, 40), rng.random()
         ids = Tokenizer(model).encode(text, dropout=probability, seed=seed, drop_missing=True)
         assert ids == plain_dropout(model, text, probability, seed)
+
+
+@pytest.mark.parametrize("name", ["nfc", *(name for name in later_models(0) if "odd" not in name)])
+def test_each_segment_has_its_own_seed_under_nfc_or_a_custom_split(name):
+    model = replace(later_models(0).get(name) or odd_model(0, "gpt2"), nfc=True, nfkc=False)
+    in_c, in_python = Tokenizer(model), Tokenizer(model)
+    in_python._engine.needs_python = True
+    texts, options = valid_texts(0, 60, ADDED + UNSTABLE), {"allowed_special": "all", "drop_missing": True}
+    ours, plain = (tok.encode_batch(texts, dropout=0.3, seed=1, **options).tolist() for tok in (in_c, in_python))
+    assert ours == plain != in_c.encode_batch(texts, **options).tolist()
 
 
 @pytest.mark.parametrize("split", ["gpt2", "none", regex.compile(r"\w+")])

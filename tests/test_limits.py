@@ -27,7 +27,7 @@ from bpe_nbdev import (
     _engine,
     write_shards,
 )
-from bpe_nbdev.core.model import AddedToken, Pattern, build_model
+from bpe_nbdev.core.model import AddedToken, Split, build_model
 from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.corpus.options import Sizes
 from bpe_nbdev.engine import Engine
@@ -131,7 +131,7 @@ def test_a_record_without_end(name, tmp_path):
 @pytest.mark.parametrize("source", ["a{4000000000}", "((a{2000}){2000}){2000}", "(" * 24 + "a" + "){2}" * 24])
 @capped(megabytes=64, seconds=30)
 def test_a_stored_pattern_that_would_compile_to_gigabytes(source, tmp_path):
-    model = replace(Tokenizer.from_merges([]).model, split=(Pattern(source),))
+    model = replace(Tokenizer.from_merges([]).model, split=(Split(source, "compiled"),))
     refused(Tokenizer.load, tmp_path / "bpe", pack(model), "repeat")
     refused(Tokenizer.load, tmp_path / "minbpe", f"minbpe v1\n{source}\n0\n", "repeat")
     step = {"type": "Split", "pattern": {"Regex": source}, "behavior": "Isolated", "invert": False}

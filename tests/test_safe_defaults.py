@@ -22,7 +22,6 @@ from bpe_nbdev import (
     write_shards,
 )
 from bpe_nbdev.cli import main
-from bpe_nbdev.core.model import Pattern
 from bpe_nbdev.data.sentence_piece import SentencePiece
 
 TEXT = "the cat sat on the mat, and a+b=7"
@@ -129,7 +128,7 @@ def test_a_split_and_a_compiled_pattern_are_the_same_only_if_their_ids_are(sourc
     alike = all(ours.encode(text) == theirs.encode(text) for text in texts)
     assert alike or not ours.same_ids(theirs)
     assert (ours == theirs) == ours.same_ids(theirs) == (source in (r"\p{L}+", "[a-c]+", r"[\[a]+"))
-    stored = Tokenizer(replace(ours.model, split=(Pattern(source),)))  # as a file of version 1 holds it
+    stored = Tokenizer(replace(ours.model, split=(Split(source, "compiled"),)))  # as a file of version 1 holds it
     assert all(ours.encode(text) == stored.encode(text) for text in texts) or not ours.same_ids(stored)
 
 

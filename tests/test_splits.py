@@ -7,6 +7,7 @@ import subprocess
 import warnings
 import zlib
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -22,7 +23,7 @@ from test_dropout import plain_dropout
 from bpe_nbdev import PieceCounts, Split, Tokenizer, crosscheck, reference
 from bpe_nbdev.cli import main
 from bpe_nbdev.core.dropout import scrambled
-from bpe_nbdev.core.model import BEHAVIORS, Pattern
+from bpe_nbdev.core.model import BEHAVIORS
 from bpe_nbdev.core.native_file import pack
 from bpe_nbdev.core.normalizing import rewritten
 from bpe_nbdev.core.split_tables import split_tables
@@ -106,7 +107,7 @@ def test_hand_written_splitters_equal_their_tables(name):
         assert by_table.split(text) == by_table.split(text, use_blocks=False) == by_hand.split(text), text
 
 
-@pytest.mark.parametrize("kind", [Split, Pattern])
+@pytest.mark.parametrize("kind", [Split, partial(Split, behavior="compiled")])
 @pytest.mark.parametrize("anchor", ["^", "$", r"\A", r"\Z"])
 def test_anchors_split_as_the_plain_twin_does(kind, anchor):
     for source in (rf"(?{flags}:\S{anchor}|{anchor}\s|[\b])" for flags in ["", "m", "s"]):
@@ -287,7 +288,7 @@ def test_a_pattern_without_a_table_runs_in_python_and_says_so(source, tmp_path):
 
 
 def test_a_table_does_not_backtrack():
-    assert engine_of((Pattern("(a+)+b|a"),)).split(b"a" * 200_000) == [b"a"] * 200_000
+    assert engine_of((Split("(a+)+b|a", "compiled"),)).split(b"a" * 200_000) == [b"a"] * 200_000
 
 
 HAN = [chr(0x4E00 + 2 * number) for number in range(10_000)]
@@ -338,7 +339,7 @@ def test_a_hostile_pattern_runs_in_python_and_is_not_exported(kind, json_with, t
 @capped(megabytes=128, seconds=10)
 def test_a_hostile_pattern_with_flags_is_refused(source):
     with pytest.raises(ValueError, match="over 100,000 parts|nested too deeply"):
-        Tokenizer.train("aab ab", 256, split=Pattern(source))
+        Tokenizer.train("aab ab", 256, split=Split(source, "compiled"))
 
 
 @pytest.mark.parametrize("kind", TOO_LARGE)
@@ -364,7 +365,7 @@ def test_many_steps_that_remove_text_are_refused(json_with):
 
 
 def test_a_pattern_as_long_as_the_first_release_took_still_loads(tmp_path):
-    step = Pattern("[" + r"\u4e00" * 40_000 + "]+")
+    step = Split("[" + r"\u4e00" * 40_000 + "]+", "compiled")
     (tmp_path / "a.bpe").write_bytes(pack(reference.model_from_merges([], (step,))))
     with warnings.catch_warnings(action="ignore"):
         assert Tokenizer.load(tmp_path / "a.bpe").model.split == (step,)

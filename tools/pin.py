@@ -22,7 +22,7 @@ import typer
 
 import bpe_nbdev as package
 from bpe_nbdev import cli
-from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, Pattern, build_model
+from bpe_nbdev.core.model import SPLIT_NAMES, AddedToken, Split, build_model
 from bpe_nbdev.corpus import as_conversations, as_corpus
 from bpe_nbdev.corpus.options import USUAL_SIZES, Sizes
 from bpe_nbdev.formats.c import source
@@ -40,7 +40,7 @@ def trained(split="llama3"):
 
 
 def with_every_field():
-    model = trained(Pattern(r"\w+| ")).model
+    model = trained(Split(r"\w+| ", "compiled")).model
     added = AddedToken(278, special=False, lstrip=True, rstrip=True, single_word=True, normalized=True), model.added[1]
     switches = {"nfc": True, "prefix_space": True, "whole_pieces": True}
     return package.Tokenizer(replace(model, added=added, metadata='{"chat_template": "{{ a }}"}', **switches))
@@ -202,7 +202,8 @@ def results_of(path):
     elif path.suffix == ".counts":
         counts = package.PieceCounts.load(path)
         pieces = [[piece.hex(), count] for piece, count in counts.items()]
-        found = {"pieces": pieces, "split": counts.split, "special": counts.special_tokens, "dropped": counts.dropped}
+        split = [step[:1] if step[1] == "compiled" else step for step in counts.split]  # as it was pinned
+        found = {"pieces": pieces, "split": split, "special": counts.special_tokens, "dropped": counts.dropped}
     elif path.suffix == ".shards":
         parts = {part: package.TokenDataset(path, 20, part=part, verify=True) for part in ["train", "validation"]}
         found = {part: [rows.tolist() for rows in data.take(range(len(data)))] for part, data in parts.items()}
@@ -302,7 +303,7 @@ def returned_interface(release):
             names |= {key: facts for key, facts in python_names(name, type(thing)) if key != f"{name}.__init__"}
             fields = getattr(thing, "__dict__", ())
             names |= {f"{name}.{field}": {} for field in fields if not field.startswith("_")}
-    return names
+    return names | dict(python_names("Pattern", package.Split))  # which took that class's place
 
 
 def escaped(fact):

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from .characters import joining_merges
 from .machines import NeedsPython
-from .model import BEHAVIORS, NO_ID, Model, Pattern, Split, Step
+from .model import BEHAVIORS, NO_ID, Model, Step, follows_unicode_16
 from .split_tables import split_tables
 from ..support.errors import one_of
 
@@ -35,7 +35,7 @@ def _bits(switches: Iterable[object]) -> int:
 def _step(step: Step) -> bytes:
     if isinstance(step, str):
         return _words([0, len(step)]) + step.encode()
-    kind = 1 if isinstance(step, Pattern) else 2 + BEHAVIORS.index(step.behavior) + 4 * step.on_bytes
+    kind = 1 if step.behavior == "compiled" else 2 + BEHAVIORS.index(step.behavior) + 4 * step.on_bytes
     return _words([kind, len(text := step.source.encode())]) + text
 
 
@@ -63,7 +63,7 @@ def pack(model: Model, *, for_c: bool = False) -> bytes:
         b"".join(map(_step, model.split)),
         model.metadata.encode(),
     ]
-    is_new = any(isinstance(step, Split) for step in model.split) or any(token.marked for token in model.added)
+    is_new = any(map(follows_unicode_16, model.split)) or any(token.marked for token in model.added)
     version = 2 if is_new or model.later_fields or (for_c and model.custom_split) else 1
     if version == 2:
         sections.append(b"" if model.byte_fallback is None else _words([model.byte_fallback, len(hidden), len(joins)]))

@@ -15,7 +15,7 @@ import regex
 from numpy.typing import NDArray
 
 from .machines import NeedsPython, WorkLimit
-from .model import Pattern, Split
+from .model import Split
 from .patterns import CODE, ESCAPE, Syntax, parse_pattern, repeat_counts, source_for_regex
 from .unicode import BOUNDARIES, PROPERTY, as_of_unicode_16, edges_of, members, spell
 from .unicode_table import CATEGORY_STARTS
@@ -63,9 +63,11 @@ def can_be_empty(node: Syntax) -> bool:
 class PatternGraph:
     """One step as a graph. A node is `("take", set, next)`, `("fork", first, second)` or `("test", bit, next)`."""
 
-    def __init__(self, step: Pattern | Split, limit: WorkLimit) -> None:
-        self.limit, self.is_unicode_16 = limit, isinstance(step, Split)
-        _, self.behavior, self.on_bytes = Split(*step)
+    def __init__(self, step: Split, limit: WorkLimit) -> None:
+        self.limit = limit
+        self.is_unicode_16 = step.behavior != "compiled"
+        self.behavior = step.behavior if self.is_unicode_16 else "isolated"
+        self.on_bytes = step.on_bytes
         self.nodes: list[tuple[str, int, int]] = []
         self.sets: dict[Syntax, int] = {}
         self.tests: dict[tuple[bool, Syntax], tuple[int, int]] = {}  # a look-ahead's start, or a look-behind's set

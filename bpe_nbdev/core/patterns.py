@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import regex
 
-from .model import BEHAVIORS, Pattern, Split, Step
+from .model import BEHAVIORS, Split, Step
 from .unicode import PROPERTY
 from ..support.errors import one_of
 
@@ -127,13 +127,13 @@ def parse_pattern(source: str) -> Syntax:
     return tree
 
 
-def source_for_regex(step: Pattern | Split) -> str:
+def source_for_regex(step: Split) -> str:
     """A step's pattern, with the flags that it is read under."""
-    return NESTED_CLASSES * isinstance(step, Split) + step.source
+    return step.source if step.behavior == "compiled" else NESTED_CLASSES + step.source
 
 # %% ../../nbs/01_core/12_patterns.ipynb #27523bf3
 MAX_PATTERN_PARTS = 100_000
-_PROPERTY_PARTS = 30  # in a `Split`, which may write a property out as ranges to correct it to Unicode 16
+_PROPERTY_PARTS = 30  # a property may be written out as ranges, to correct it to Unicode 16
 _FOLDED_PARTS = 100  # with full case folding, a class has an alternative for each character such as ß
 
 
@@ -166,41 +166,41 @@ def _too_large() -> ValueError:
     )
 
 
-def check_length(step: Pattern | Split) -> int:
+def check_length(step: Split) -> int:
     """Return the parts that a pattern counts as by its length alone, and refuse too many without parsing it."""
     if not isinstance(step.source, str):
         raise TypeError(f"a step's pattern must be a str, not {type(step.source).__name__}")
-    if (parts := len(step.source) // (2 if isinstance(step, Split) else 16)) > MAX_PATTERN_PARTS:
+    parts = len(step.source) // (16 if step.behavior == "compiled" else 2)
+    if parts > MAX_PATTERN_PARTS:
         raise _too_large()
     return parts
 
 
-def _size(step: Pattern | Split) -> int:
+def _size(step: Split) -> int:
     by_length, source = check_length(step), source_for_regex(step)
     try:
-        unrolled = _unrolled_size(parse_pattern(source), _PROPERTY_PARTS * isinstance(step, Split))
+        unrolled = _unrolled_size(parse_pattern(source), 0 if step.behavior == "compiled" else _PROPERTY_PARTS)
     except (RecursionError, ValueError) as error:
         raise _not_compiling(error) from None
     return max(unrolled, by_length)
 
 
 _AnyStep = TypeVar("_AnyStep", bound=Step)
-_Step = TypeVar("_Step", bound=Pattern | Split)
 
 
 def within_limit(steps: Iterable[_AnyStep]) -> Iterator[_AnyStep]:
     """Yield each step, and raise `ValueError` at the one that makes them too large together."""
     total = 0
     for step in steps:
-        total += _size(step) if isinstance(step, Pattern | Split) else 1
+        total += _size(step) if isinstance(step, Split) else 1
         if total > MAX_PATTERN_PARTS:
             raise _too_large()
         yield step
 
 
-def checked_step(step: _Step) -> _Step:
+def checked_step(step: Split) -> Split:
     """Return a step, perhaps from a stranger's file, if its pattern compiles in little memory."""
-    if isinstance(step, Split):
+    if step != Split(step.source, "compiled"):  # which is never on bytes
         one_of(step.behavior, "behavior", BEHAVIORS)
     (step,) = within_limit([step])
     try:
@@ -210,6 +210,6 @@ def checked_step(step: _Step) -> _Step:
     return step
 
 
-def checked_pattern(source: str) -> Pattern:
-    """Make a `Pattern` that has passed `checked_step`."""
-    return checked_step(Pattern(source))
+def checked_pattern(source: str) -> Split:
+    """Make a step that is read as `regex` reads it, and has passed `checked_step`."""
+    return checked_step(Split(source, "compiled"))

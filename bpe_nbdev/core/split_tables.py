@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .machines import Machine, NeedsPython, WorkLimit, explore, safe_pairs, simplified
-from .model import Pattern, Split, Step
+from .model import Split, Step
 from .pattern_graph import DEAD, END, LATER_BYTES, PatternGraph, can_be_empty, character_classes  # noqa: F401
 from .splitting import PATTERNS
 
@@ -154,7 +154,7 @@ def _passes(graphs: list[PatternGraph], answers: NDArray[np.bool_], limit: WorkL
     return machines, has_gaps
 
 
-def _compile(steps: list[Pattern | Split], limit: WorkLimit) -> SplitTables:
+def _compile(steps: list[Split], limit: WorkLimit) -> SplitTables:
     graphs = [PatternGraph(step, limit) for step in steps]
     if any(first.on_bytes and not second.on_bytes for first, second in pairwise(graphs)):
         raise NeedsPython("it has a step on characters after one on bytes")

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import regex
 
-from .model import Pattern, Split, Step
+from .model import Split, Step
 from .patterns import NESTED_CLASSES
 from .unicode import as_of_unicode_16, is_undisputed, spell, stand_ins
 
@@ -60,8 +60,8 @@ def _cut(text: str, pattern: str) -> list[str]:
 
 # %% ../../nbs/01_core/04_splitting.ipynb #53175509
 @cache
-def _compiled(step: Pattern | Split, corrected: bool) -> regex.Pattern[str]:
-    if isinstance(step, Pattern):
+def _compiled(step: Split, corrected: bool) -> regex.Pattern[str]:
+    if step.behavior == "compiled":
         return regex.compile(step.source)
     return regex.compile(NESTED_CLASSES + (as_of_unicode_16(step.source) if corrected else step.source))
 
@@ -86,25 +86,25 @@ class _Allowance:
             self.seconds -= time.thread_time() - started
 
 
-def _cut_by(piece: str, step: Pattern | Split, allowance: _Allowance) -> list[str]:
-    behavior, on_bytes = (step.behavior, step.on_bytes) if isinstance(step, Split) else ("isolated", False)
+def _cut_by(piece: str, step: Split, allowance: _Allowance) -> list[str]:
     data = from_characters(piece)
-    seen = spell(data) if on_bytes else piece
-    corrected = isinstance(step, Split) and not (seen.isascii() or all(map(is_undisputed, set(seen))))
+    seen = spell(data) if step.on_bytes else piece
+    corrected = step.behavior != "compiled" and not (seen.isascii() or all(map(is_undisputed, set(seen))))
     spans = allowance.spans(_compiled(step, corrected), seen)
     starts, ends = {start for start, _ in spans}, {end for _, end in spans}
     cuts = {
         "isolated": starts | ends,
+        "compiled": starts | ends,
         "contiguous": starts ^ ends,
         "merged_with_previous": ends,
         "merged_with_next": starts,
     }
-    spans = list(pairwise(sorted(cuts[behavior] | {0, len(seen)})))
-    return [as_characters(data[start:end]) if on_bytes else piece[start:end] for start, end in spans]
+    spans = list(pairwise(sorted(cuts[step.behavior] | {0, len(seen)})))
+    return [as_characters(data[start:end]) if step.on_bytes else piece[start:end] for start, end in spans]
 
 # %% ../../nbs/01_core/04_splitting.ipynb #a435ab9f
 def split(data: bytes, steps: tuple[Step, ...]) -> list[bytes]:
-    """Cut `data` into pieces. A step is the name of a split, a `Pattern` or a `Split`."""
+    """Cut `data` into pieces. A step is the name of a split, or a `Split`."""
     pieces = [as_characters(data)] if data else []
     for step in steps:
         if isinstance(step, str):

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import regex
 
-from .model import SPLIT_NAMES, Pattern, Split, Step, is_isolated
+from .model import SPLIT_NAMES, Split, Step, follows_unicode_16, is_isolated
 from .patterns import ESCAPE, Syntax, checked_step, parse_pattern, within_limit
 from .splitting import CONTRACTION, PATTERNS
 from .unicode import PROPERTY, as_of_unicode_16
@@ -51,7 +51,7 @@ def name_of(pattern: str) -> str | None:
     return _NAMES.get((_plain(pattern),))
 
 
-def named(steps: Iterable[Pattern | Split]) -> tuple[Step, ...]:
+def named(steps: Iterable[Split]) -> tuple[Step, ...]:
     """The same split, with names for the steps that have one."""
     given = list(within_limit(steps))
     keys = tuple(_plain(step.source) if is_isolated(step) else "" for step in given)
@@ -62,7 +62,7 @@ def named(steps: Iterable[Pattern | Split]) -> tuple[Step, ...]:
 
 def steps_of(patterns: Iterable[str]) -> tuple[Step, ...]:
     """The split that applies these patterns in turn, under its name if it has one."""
-    return named(map(Pattern, patterns))
+    return named(Split(pattern, "compiled") for pattern in patterns)
 
 # %% ../../nbs/01_core/13_steps.ipynb #3a20fec8
 _HAN_AND_KANA = "[一-龥\u3040-ゟ゠-ヿ]+"
@@ -86,7 +86,7 @@ def describe_split(steps: tuple[Step, ...]) -> str:
     return " + ".join(names or [step if isinstance(step, str) else repr(step.source) for step in steps]) or "none"
 
 # %% ../../nbs/01_core/13_steps.ipynb #b0668e68
-_OneStep: TypeAlias = str | re.Pattern[str] | regex.Pattern[str] | Split | Pattern
+_OneStep: TypeAlias = str | re.Pattern[str] | regex.Pattern[str] | Split
 SplitChoice: TypeAlias = _OneStep | Sequence[_OneStep] | None
 _FLAGS = {"ASCII": "a", "IGNORECASE": "i", "MULTILINE": "m", "DOTALL": "s", "VERBOSE": "x"}
 _REGEX_FLAGS = {**_FLAGS, "V1": "V1", "FULLCASE": "f", "WORD": "w", "POSIX": "p", "BESTMATCH": "b", "ENHANCEMATCH": "e"}
@@ -105,17 +105,17 @@ def _nests(source: str) -> bool:
     return any(regex.search(r"\[|&&|--|~~|\|\|", inside) for inside in insides)
 
 
-def _step_of(compiled: object) -> Pattern | Split:
-    """A `Split` where Unicode matters and that reads the source alike: its ids depend on no package's version."""
+def _step_of(compiled: object) -> Split:
+    """A step that follows Unicode 16, where that matters and reads the source alike: no package can change its ids."""
     source = _source_of(compiled)
     try:
         checked_step(Split(source))
     except ValueError:
-        return Pattern(source)
+        return Split(source, "compiled")
     has_flags = regex.match(r"\(\?[a-zL0-9V]+\)", source)
     if _nests(source):  # the flag only says so, which gives it a fingerprint of its own
-        return Pattern(f"(?V0{source[2:]}" if has_flags else f"(?V0){source}")
-    return Split(source) if _NEEDS_UNICODE.search(source) and not has_flags else Pattern(source)
+        return Split(f"(?V0{source[2:]}" if has_flags else f"(?V0){source}", "compiled")
+    return Split(source) if _NEEDS_UNICODE.search(source) and not has_flags else Split(source, "compiled")
 
 
 def _source_of(choice: object) -> str:
@@ -138,7 +138,7 @@ def split_steps(choice: SplitChoice) -> tuple[Step, ...]:
                 f"unknown split {choice!r}: choose one of {', '.join(ALL_SPLIT_NAMES)}, or a compiled pattern"
             )
         return () if choice is None or choice == "none" else STEP_LISTS.get(choice, (choice,))
-    if isinstance(choice, Split | Pattern):
+    if isinstance(choice, Split):
         return named([choice])
     if isinstance(choice, list | tuple):
         return tuple(within_limit(step for item in choice for step in split_steps(item)))
@@ -150,6 +150,6 @@ def read_alike(steps: Sequence[Step], others: Sequence[Step]) -> bool:
     sources = [
         step.source
         for step, other in zip(steps, others, strict=True)
-        if type(step) is not type(other) and not isinstance(step, str)
+        if isinstance(step, Split) and follows_unicode_16(step) != follows_unicode_16(other)
     ]
     return all(as_of_unicode_16(source) == source and not _nests(source) for source in sources)

@@ -169,7 +169,8 @@ static bpe_encoder *take_encoder(handle *h, unsigned flags) {
     e->out.count = 0;
     e->poller = (poller){0};
     e->segmenter.on_text = encode_segment;
-    e->segmenter.text_context = e;
+    e->segmenter.on_token = emit_id;
+    e->segmenter.text_context = e->segmenter.token_context = e;
     return e;
 }
 

@@ -132,9 +132,8 @@ static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narro
     size_t likely = smaller(texts->size + 2 * texts->wide_size, 1 << 26) + (SHORT_PIECE + 1) * QUEUE_ROOM;
     if (flags & LEND_IDS) likely = (size_t)1 << bits_for(likely); /* so that it fits the later jobs too */
     TRY(flags & NARROW_IDS ? byte_list_reserve(narrow, 2 * likely) : id_list_reserve(&e->out, likely));
-    dropper d = {e, (uint64_t)(dropout * 0x1p53), 0};
-    e->segmenter.on_text = dropout ? dropout_segment : encode_segment;
-    e->segmenter.text_context = dropout ? (void *)&d : e;
+    dropper d = {0};
+    if (dropout) start_dropout(&d, e, dropout);
     for (size_t i = 0; i < texts->texts.count; i++) {
         e->flags = flags;
         if (i) e->flags &= ~CONTINUES;
@@ -142,7 +141,7 @@ static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narro
         if (i == texts->texts.count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text;
         TRY(next_text(texts, &text));
-        if (i == 0 || !(flags & AS_PIECES)) d.state = scrambled(first_seed + i);
+        if (i == 0 || !(flags & AS_PIECES)) set_seed(&d, first_seed + i);
         TRY(flags & AS_PIECES      ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
             : flags & AS_FRAGMENTS ? encode_fragment(e, text)
             : flags & AS_SEGMENTS  ? visit_ordinary(&e->segmenter, text)

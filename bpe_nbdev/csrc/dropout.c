@@ -3,7 +3,8 @@
 typedef struct {
     bpe_encoder *encoder;
     uint64_t threshold; /* the probability, times 2^53 */
-    uint64_t state;
+    uint64_t seed, state;
+    bool seeds_segments;
 } dropper;
 
 static inline uint64_t scrambled(uint64_t x) {
@@ -64,6 +65,31 @@ static bpe_status dropout_pieces(void *d, span text, size_t start, const size_t 
     return BPE_OK;
 }
 
-static bpe_status dropout_segment(void *d, span text) {
-    return split_text(&((dropper *)d)->encoder->splitter, text, dropout_pieces, d);
+// %% nbs/01_core/10_dropout.ipynb cell 14 fence 0
+static void set_seed(dropper *d, uint64_t seed) {
+    d->seed = seed;
+    d->state = scrambled(seed);
+}
+
+static bpe_status dropout_segment(void *context, span text) {
+    dropper *d = context;
+    if (d->seeds_segments) set_seed(d, scrambled(d->seed));
+    return split_text(&d->encoder->splitter, text, dropout_pieces, d);
+}
+
+static bpe_status dropout_token(void *context, uint32_t id) {
+    dropper *d = context;
+    if (d->seeds_segments) set_seed(d, scrambled(d->seed));
+    return emit_id(d->encoder, id);
+}
+
+/* From now on the encoder's segments go to `d`. */
+static void start_dropout(dropper *d, bpe_encoder *e, double probability) {
+    const bpe_tokenizer *t = e->tokenizer;
+    *d = (dropper){.encoder = e,
+                   .threshold = (uint64_t)(probability * 0x1p53),
+                   .seeds_segments = t->model.switches & NFC || t->splitter.tables};
+    e->segmenter.on_text = dropout_segment;
+    e->segmenter.on_token = dropout_token;
+    e->segmenter.text_context = e->segmenter.token_context = d;
 }

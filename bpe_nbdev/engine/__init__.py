@@ -31,7 +31,6 @@ from bpe_nbdev.core.model import (
     AddedToken,
     Ids,
     Model,
-    Pattern,
     Split,
     Step,
     Text,
@@ -144,7 +143,11 @@ _just_read: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
 
 
 def _step(kind: int, text: str) -> Step:
-    return text if kind == 0 else Pattern(text) if kind == 1 else Split(text, BEHAVIORS[(kind - 2) % 4], kind >= 6)
+    if kind == 0:
+        return text
+    if kind == 1:
+        return Split(text, "compiled")
+    return Split(text, BEHAVIORS[(kind - 2) % 4], on_bytes=kind >= 6)
 
 
 def unpack(source: bytes | object) -> Model:

@@ -13,6 +13,7 @@ from typing import Any
 import bpe_nbdev._engine as _engine
 from ..core.pipeline import PlainTokenizer
 from . import SKIP_SPECIAL, SKIP_UNKNOWN, Engine, readable_ids
+from ..support.migrations import upgraded_stream
 
 # %% ../../nbs/14_engine/07_decoding.ipynb #aff8998e
 def text_so_far(
@@ -71,8 +72,7 @@ class StreamDecoder(_engine.Stream):
         return type(self), self._arguments, self._state()
 
     def __setstate__(self, state: Any) -> None:
-        if isinstance(state, dict):  # as version 0.2 pickled it
-            decoder = state["_decoder"]
-            StreamDecoder.__init__(self, state["_engine"], decoder.errors, state["_skip_special"])
-            state = b"", decoder.buffer, state["_continues"], False, False
+        if isinstance(state, dict):
+            arguments, state = upgraded_stream(state)
+            StreamDecoder.__init__(self, *arguments)
         self._restore(*state)

@@ -23,7 +23,7 @@ from ..core.model import Ids, Text, as_bytes
 from ..corpus.options import Sizes
 from ..corpus.planning import InMemory
 from . import FROM_ZERO, LEND_IDS, Engine
-from .encoding import Choices, encode_texts, runs_in_c
+from .encoding import Choices, encode_texts
 from .jobs import JOB_BYTES, Cutter, Job, documents_in, engine_items, shrinking_sizes, text_jobs
 from .runner import Task, results_of, run
 from ..support.parallel import Pool, PoolOrCount, map_in_order, pool_of, thread_count
@@ -168,7 +168,7 @@ class BpeEncoder(Encoder):
     def do(self, job: Job) -> Encoded:
         first, last = job[0], job[-1]
         choices = self.choices._replace(seed=self.choices.seed + first.number)
-        texts = engine_items(job) if runs_in_c(self.engine, choices) else documents_in(job)
+        texts = documents_in(job) if self.engine.needs_python else engine_items(job)
         ids, ends = encode_texts(self.engine, texts, choices, first.starts, last.ends)
         return Encoded(ids, ends if last.ends else ends[:-1])
 

@@ -157,7 +157,7 @@ def _names_of(split: tuple[Step, ...]) -> list[str]:
 
 
 @cache
-def _named_splits() -> dict[str, list[Step]]:
+def _named_splits() -> dict[str, list[object]]:
     groups = {names: split_identity(split_named(names.split()[0])) for names in _STEPS}
     return {name: steps for names, steps in groups.items() for name in names.split()}
 

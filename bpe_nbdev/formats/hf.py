@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.features import CHARACTER_FEATURES, ROLE_FEATURES, check_features, with_adds_bos
-from ..core.model import NO_ID, AddedToken, Model, Split
+from ..core.model import NO_ID, AddedToken, Model, Split, is_isolated
 from ..core.steps import STEP_LISTS
 from . import hf_config, hf_steps, sentencepiece
 from .hf_steps import Layout, character_layout, flattened, read_characters, unsupported
@@ -284,7 +284,7 @@ def _check_folder(model: Model, folder: Path) -> None:
     if folder.is_file():
         raise ValueError(f'{folder} is a file, and the format "hf" writes a folder: give a folder\'s name')
     kind = json_object(folder / "config.json", optional=True).get("model_type")
-    split = tuple(step if isinstance(step, str) else Split(*step) for step in model.split)
+    split = tuple(Split(step.source) if isinstance(step, Split) and is_isolated(step) else step for step in model.split)
     if kind in _FORCED and _FORCED[kind] != (split, model.nfc, model.whole_pieces):
         raise ValueError(f"beside a {kind} config.json, AutoTokenizer puts in its own split: export to another folder")
 

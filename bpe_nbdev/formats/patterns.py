@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import regex
 
-from ..core.model import Model, Pattern, Split, Step, is_isolated
+from ..core.model import Model, Split, Step, is_isolated
 from bpe_nbdev.core.patterns import (
     CODE,
     ESCAPE,
@@ -175,12 +175,12 @@ def _only_looks(tree: Syntax) -> bool:
 
 def translate(source: str, *, from_oniguruma: bool = False) -> str:
     """Respell a Python pattern for the other two engines, or one from Oniguruma for Python."""
-    check_length(Split(source) if from_oniguruma else Pattern(source))
+    check_length(Split(source) if from_oniguruma else Split(source, "compiled"))
     try:
         if from_oniguruma and (flags := regex.search(r"(?<!\\)\(\?[\w#-]*\)|(?<!\\)\(\?#", source)):
             raise _Differs(flags[0][:3])
         text = _Translator(from_oniguruma).node(parse_pattern(NESTED_CLASSES + source if from_oniguruma else source))
-        step = checked_step(Split(text) if from_oniguruma else Pattern(source))
+        step = checked_step(Split(text) if from_oniguruma else Split(source, "compiled"))
         tree = parse_pattern(source_for_regex(step))
         if can_be_empty(tree) and not _only_looks(tree):
             raise _Differs("a way to match nothing")
@@ -221,5 +221,6 @@ def foreign_steps(steps: Iterable[Step]) -> list[Split]:
         if isinstance(step, str):
             found += map(Split, PATTERNS[step])
         else:
-            found.append(_checked_behavior(Split(*step))._replace(source=translate(source_for_regex(step))))
+            plain = Split(step.source) if is_isolated(step) else _checked_behavior(step)
+            found.append(plain._replace(source=translate(source_for_regex(step))))
     return found

@@ -24,7 +24,7 @@ import numpy as np
 
 from ..core.added import checked_spellings
 from ..core.digits import Digits, with_digits
-from ..core.model import Model, Pattern, Split, Step, Text, as_bytes, split_identity
+from ..core.model import Model, Split, Step, Text, as_bytes, follows_unicode_16, split_identity
 from ..core.normalizing import normal_form, with_normal_form
 from ..core.patterns import checked_step, within_limit
 from ..core.pipeline import model_from_merges, pieces_of
@@ -68,23 +68,22 @@ def step_as_json(step: Step) -> str | dict[str, Any]:
     """A name, or a pattern with any further fields."""
     if isinstance(step, str):
         return step
-    return {"pattern": step.source} | (
-        {"behavior": step.behavior, "on_bytes": step.on_bytes} if isinstance(step, Split) else {}
-    )
+    if step.behavior == "compiled":
+        return {"pattern": step.source}
+    return {"pattern": step.source, "behavior": step.behavior, "on_bytes": step.on_bytes}
 
 
 def _step_from(stored: Any) -> Step:
     if isinstance(stored, str):
         return one_of(stored, "split", PATTERNS)
-    source = stored["pattern"]
-    return checked_step(
-        Split(source, stored["behavior"], bool(stored["on_bytes"])) if "behavior" in stored else Pattern(source)
-    )
+    if "behavior" not in stored:
+        return checked_step(Split(stored["pattern"], "compiled"))
+    return checked_step(Split(stored["pattern"], stored["behavior"], bool(stored["on_bytes"])))
 
 
 def _write(path: StrPath, tally: Tally, cutter: Model) -> None:
     split, form = list(map(step_as_json, cutter.split)), normal_form(cutter)
-    version = 2 if form or any(isinstance(step, Split) for step in cutter.split) else 1
+    version = 2 if form or any(map(follows_unicode_16, cutter.split)) else 1
     facts = {"split": split, "special_tokens": list(cutter.special_tokens), "dropped": tally.dropped._asdict()}
     data, ends, counts = tally.pieces
     sections = [

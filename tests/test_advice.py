@@ -23,7 +23,6 @@ from unittest import mock
 import pyarrow
 import pyarrow.parquet
 import pytest
-import typer
 from conftest import ROOT
 from matplotlib.figure import Figure
 from test_sentencepiece import trained
@@ -33,8 +32,7 @@ from bpe_nbdev import Corpus, OpTokenizer, PieceCounts, TokenDataset, Tokenizer,
 from bpe_nbdev.cli import app, for_the_shell, main
 from bpe_nbdev.core.model import build_model
 
-PROGRAM = typer.main.get_command(app)
-FLAGS = {name: {flag for one in command.params for flag in one.opts} for name, command in PROGRAM.commands.items()}
+FLAGS = {name: {flag for one in command.params for flag in one.opts} for name, command in app.commands.items()}
 KEYWORD, FLAG = re.compile(r"\b([a-z_]\w*)=(?!=)"), re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 PYTHON = re.compile(r"(?<![\w'/-])(?:[a-z_]+=|[A-Za-z_.]{4,}\()")
 
@@ -309,7 +307,6 @@ def said_by_command(line):
         contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")),
         contextlib.redirect_stderr(io.StringIO()) as errors,
         warnings.catch_warnings(action="always"),
-        mock.patch("typer.main.get_command", return_value=PROGRAM),  # which is slow to build
     ):
         main(line.split())
     lines = errors.getvalue().splitlines()

@@ -18,7 +18,6 @@ from pathlib import Path
 from unittest import mock
 
 import regex
-import typer
 
 import bpe_nbdev as package
 from bpe_nbdev import cli
@@ -257,7 +256,7 @@ def python_names(name, thing):
 
 
 def commands():
-    for name, command in typer.main.get_command(cli.app).commands.items():
+    for name, command in cli.app.commands.items():
         flags = {}
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         for p in command.params:

@@ -12,33 +12,40 @@ import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Annotated
 
-import typer
+import click
 
 import bpe_nbdev as package
 from . import budgets, commands, data, vocabularies
+from .signatures import Command, click_command
 from ..support.display import printable
 
 # %% ../../nbs/15_cli/01_cli.ipynb #b243915e
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in (
+_FUNCTIONS: tuple[Command, ...] = (
     commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect,
     vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show,
     vocabularies.edit, vocabularies.audit, vocabularies.lookup, vocabularies.same,
     data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, data.peek, data.mix,
-):  # fmt: skip
-    app.command()(_command)
+)  # fmt: skip
 
 
-@app.callback(invoke_without_command=True)
-def _program(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
-) -> None:
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order above, not that of the alphabet
+
+
+@click.group(
+    cls=_Program,
+    commands=list(map(click_command, _FUNCTIONS)),
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package.__version__, message="bpe-nbdev %(version)s", help="Show the version.")
+@click.pass_context
+def app(context: click.Context) -> None:
     """Train a BPE tokenizer, use it, export it, and check that the export gives the same ids."""
-    if version or context.invoked_subcommand is None:
-        print(f"bpe-nbdev {package.__version__}" if version else context.get_help())
-        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 # %% ../../nbs/15_cli/01_cli.ipynb #81283bf4
 _FLAG_NAMES = {"allowed_special": "allow_special", "special_tokens": "special", "out_dir": "output"}
@@ -117,7 +124,7 @@ def for_the_shell(message: str, flags: Mapping[str, str]) -> str:
 # %% ../../nbs/15_cli/01_cli.ipynb #be3e3cea
 def _flags_of(arguments: Sequence[str]) -> dict[str, str]:
     """The flags of the command that is named, but for any whose parameter's name is itself among the arguments."""
-    command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0]) if arguments else None
+    command = app.commands.get(arguments[0]) if arguments else None
     options = [one for one in command.params if one.opts[0].startswith("--")] if command else []
     return {one.name: one.opts[0] for one in options if one.name not in arguments}
 
@@ -135,11 +142,10 @@ def _flush_output() -> None:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    command = typer.main.get_command(app)
     try:
-        with command.make_context("bpe-nbdev", list(arguments)) as context:
-            command.invoke(context)
-    except typer.Exit as done:
+        with app.make_context("bpe-nbdev", list(arguments)) as context:
+            app.invoke(context)
+    except click.exceptions.Exit as done:
         return done.exit_code
     finally:
         _flush_output()
@@ -169,9 +175,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("error", "out of memory: in training, use a split, or a sample of the corpus (train --sample-bytes)")
     except (ValueError, RuntimeError, ImportError) as error:
         say_for_the_shell("error", error)
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # which the parser's own errors have
-            raise
+    except click.UsageError as error:
         _say("error", f"{error.format_message()} (see --help)")
         return 2
     return 1

@@ -15,8 +15,6 @@ from itertools import chain
 from pathlib import PurePath
 from typing import Annotated, Any, NamedTuple, cast
 
-from typer import Option
-
 from ..chat.messages import conversation_of
 from .data import TemplateVariables, template_variables
 from bpe_nbdev.cli.options import (
@@ -30,6 +28,7 @@ from bpe_nbdev.cli.options import (
     print_report,
     reads_corpus,
 )
+from .signatures import Option
 from ..corpus import Corpus, as_conversations, as_corpus
 from ..corpus.options import Advance, Options, format_by_extension, report_skipped
 from ..corpus.planning import Files

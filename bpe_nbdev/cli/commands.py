@@ -17,7 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from click.exceptions import Exit
 
 from ..checking import ENGINES, crosscheck
 from .data import Scheduler, executor_at
@@ -44,13 +44,13 @@ from bpe_nbdev.cli.options import (
     digits_of,
     load_tokenizer,
     merging,
-    passes_on,
     print_report,
     reads_corpus,
     save_tokenizer,
     split_of,
     with_balance,
 )
+from .signatures import Argument, Option, passes_on
 from ..corpus import Corpus, as_corpus
 from ..corpus.batches import TextBatch, one_document
 from ..corpus.options import USUAL_SIZES, Advance, Sizes
@@ -144,7 +144,7 @@ def export(
     print_report({"exported": output, **left_out})
 
 # %% ../../nbs/15_cli/03_commands.ipynb #5d68e4d1
-_Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.", show_default=False)]
+_Input = Annotated[str, Argument(metavar="[FILE]", help="The input. By default, standard input.")]
 
 
 @dataclass

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option
+from click import IntRange
 
 from bpe_nbdev.cli.options import (
     AllowSpecial,
@@ -40,6 +40,7 @@ from bpe_nbdev.cli.options import (
     reads_corpus,
     split_of,
 )
+from .signatures import Argument, Option
 from ..core.digits import with_digits
 from ..core.normalizing import with_normal_form
 from ..core.pipeline import model_from_merges
@@ -201,8 +202,8 @@ def _wrote(tok: Tokenizer, manifest: Manifest) -> bool:
 def peek(
     shards: Annotated[Path, Argument(metavar="SHARDS", help="A folder that shard wrote, or one of its files.")],
     tokenizer: Annotated[str | None, Option(help="Show the ids as this tokenizer's tokens.")] = None,
-    start: Annotated[int, Option(min=0, help="The place of the first id to show.")] = 0,
-    count: Annotated[int, Option(min=1, help="How many ids to show.")] = 64,
+    start: Annotated[int, Option(type=IntRange(min=0), help="The place of the first id to show.")] = 0,
+    count: Annotated[int, Option(type=IntRange(min=1), help="How many ids to show.")] = 64,
 ) -> None:
     """Show some ids of a shard, and what its folder holds."""
     folder = shards.parent if shards.is_file() else shards

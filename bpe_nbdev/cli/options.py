@@ -4,21 +4,19 @@
 
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
-           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'Command', 'DigitsFlag',
-           'split_of', 'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging',
-           'counting', 'passes_on', 'corpus_of', 'corpus_flags', 'reads_corpus', 'balancing', 'with_balance',
-           'digits_of']
+           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'DigitsFlag', 'split_of',
+           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging', 'counting',
+           'corpus_of', 'corpus_flags', 'reads_corpus', 'balancing', 'with_balance', 'digits_of']
 
 # %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
-from typer import Argument, Option
-
+from .signatures import Argument, Command, Option, taking
 from ..core.digits import Digits
 from ..core.model import Split
 from ..core.steps import ALL_SPLIT_NAMES, SplitChoice
@@ -94,9 +92,6 @@ def save_tokenizer(tok: Tokenizer, output: Path, as_json: bool = False, **for_sc
     print_report({"saved": str(output), "ids": tok.vocab_size} | (for_scripts if as_json else {}), as_json)
 
 # %% ../../nbs/15_cli/02_options.ipynb #81b5e609
-Command: TypeAlias = Callable[..., None]
-
-
 def merging(
     tie_break: Annotated[str, Option(help="Which of equally common pairs wins: id, first or bytes.")] = "id",
     min_frequency: Annotated[int, Option(help="Merge no pair that is rarer than this.")] = 1,
@@ -107,24 +102,6 @@ def merging(
 
 def counting(max_memory: MaxMemory = None, threads: Threads = None, progress: Progress = None) -> None:
     """The flags for counting a corpus's pieces."""
-
-
-def _taking(parameters: Iterable[inspect.Parameter], command: Command) -> Command:
-    """Make Typer see these as the command's parameters."""
-    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    command.__dict__["__signature__"] = inspect.Signature(named)
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
-    return command
-
-
-def passes_on(*groups: Command) -> Callable[[Command], Command]:
-    """Give a command the flags of these groups in place of its `**options`."""
-
-    def decorate(command: Command) -> Command:
-        declared = (p for source in (command, *groups) for p in inspect.signature(source).parameters.values())
-        return _taking([parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD], command)
-
-    return decorate
 
 # %% ../../nbs/15_cli/02_options.ipynb #81f17eed
 def corpus_of(
@@ -178,7 +155,7 @@ def corpus_of(
 
 def corpus_flags(*names: str) -> Command:
     """Some of the corpus flags, as a group for `passes_on`."""
-    return _taking([inspect.signature(corpus_of).parameters[name] for name in names], lambda: None)
+    return taking([inspect.signature(corpus_of).parameters[name] for name in names], lambda: None)
 
 
 def _labelled(paths: list[str]) -> dict[str, str]:
@@ -213,7 +190,7 @@ def reads_corpus(command: Command) -> Command:
         else:
             command(corpus=corpus_of(names, **given), **arguments)
 
-    return _taking(own + flags, with_corpus)
+    return taking(own + flags, with_corpus)
 
 # %% ../../nbs/15_cli/02_options.ipynb #fc818c72
 def balancing(

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, cast
 
-from typer import Argument, Exit, Option
+from click.exceptions import Exit
 
 import bpe_nbdev.analysis.evaluation as evaluation
 from ..analysis.audit import Audit
@@ -35,12 +35,12 @@ from bpe_nbdev.cli.options import (
     counting,
     load_tokenizer,
     merging,
-    passes_on,
     print_report,
     reads_corpus,
     save_tokenizer,
     with_balance,
 )
+from .signatures import Argument, Option, passes_on
 from ..core.model import Model, split_identity
 from ..core.steps import describe_split
 from ..corpus import Corpus

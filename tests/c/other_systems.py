@@ -69,15 +69,7 @@ def test_the_python_tests_under_wine(tmp_path):
         cwd=tmp_path,
     )
     platform = ["--platform", "win_amd64", "--python-version", "3.12", "--only-binary", ":all:", "--target", tmp_path]
-    packages = [
-        "numpy<2",
-        "regex",
-        "tqdm",
-        "typer==0.18.0",
-        "filelock",
-        "pytest",
-        "colorama",
-    ]  # later ones need more than Wine 8 has
+    packages = ["numpy<2", "regex", "tqdm", "click", "filelock", "pytest", "colorama"]  # NumPy 2 needs more than Wine 8
     run(sys.executable, "-m", "pip", "install", "-q", *platform, *packages)
     command = ["wine", WINDOWS_PYTHON / "python.exe", "-m", "pytest", "-q", "--tb=short", "tests/test_any_system.py"]
     command += ["tests/test_twins.py", "-k", "not exported_c and not crosscheck"]

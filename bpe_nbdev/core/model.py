@@ -200,17 +200,17 @@ class Model:
 # %% ../../nbs/01_core/05_model.ipynb #e3285b33
 def build_model(tokens: Sequence[bytes], merges: Iterable[Sequence[int]], **fields: Any) -> Model:
     """Make a `Model` from each id's bytes, `(left, right, result)` merges, and any further fields."""
-    lengths = [len(token) for token in tokens]
-    if len(tokens) > MAX_IDS or sum(lengths) > MAX_VOCAB_BYTES:
+    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    if len(tokens) > MAX_IDS or lengths.sum() > MAX_VOCAB_BYTES:
         raise ValueError(f"a vocabulary holds at most {MAX_IDS:,} ids and {MAX_VOCAB_BYTES:,} bytes: use fewer tokens")
     added_ids = {token.id for token in fields.get("added", ())}
     first = fields.get("byte_fallback")
     fallback = range(0) if first is None else range(first, first + 256)
-    single_bytes = [token_id for token_id, length in enumerate(lengths) if length == 1]
+    single_bytes = np.flatnonzero(lengths == 1).tolist()
     byte_ids = np.full(256, NO_ID, np.uint32)
     for token_id in sorted(single_bytes, key=lambda i: (i in fallback, i in added_ids, i), reverse=True):  # best last
         byte_ids[tokens[token_id][0]] = token_id
-    offsets = np.cumsum([0, *lengths], dtype=np.uint32)
+    offsets = np.cumsum(np.append(0, lengths), dtype=np.uint32)
     rows = np.array(merges if isinstance(merges, np.ndarray) else list(merges), np.uint32).reshape(-1, 3)
     data = io.BytesIO()
     data.writelines(tokens)  # `join` would take 80 bytes for each while it works

@@ -12,8 +12,7 @@ static bool take_byte(json_reader *j, uint8_t byte) {
 }
 
 static void skip_spaces(json_reader *j) {
-    while (take_byte(j, ' ') || take_byte(j, '\t')) {
-    }
+    while (j->p < j->end && (*j->p == ' ' || *j->p == '\t' || *j->p == '\n' || *j->p == '\r')) j->p++;
 }
 
 static bool take_mark(json_reader *j, uint8_t mark) {

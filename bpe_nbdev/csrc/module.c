@@ -7,6 +7,7 @@
 #include "binding_decoding.c"
 #include "binding_methods.c"
 #include "binding_files.c"
+#include "binding_merges.c"
 #include "binding_training.c"
 #include "offsets.c"
 #include "rows.c"
@@ -47,6 +48,7 @@ static PyMethodDef functions[] = {
     {"count_byte", py_count_byte, METH_VARARGS, NULL},
     {"unix_newlines", py_unix_newlines, METH_O, NULL},
     {"json_places", py_json_places, METH_VARARGS, NULL},
+    {"json_merges", py_json_merges, METH_O, NULL},
     {"take", py_take, METH_VARARGS, NULL},
     {"spellings", py_spellings, METH_VARARGS, NULL},
     {"find_cut", py_find_cut, METH_VARARGS, NULL},

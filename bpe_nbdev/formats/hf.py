@@ -15,6 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import bpe_nbdev._engine as _engine
 from ..core.features import CHARACTER_FEATURES, ROLE_FEATURES, check_features, with_adds_bos
 from ..core.model import NO_ID, AddedToken, Model, Split, is_isolated
 from ..core.steps import STEP_LISTS
@@ -200,13 +203,29 @@ def recognises(start: bytes) -> bool:
     return first_text(start).startswith(("{", "#version"))
 
 
+def _with_merges_as_ids(path: Path) -> dict[str, Any] | None:
+    """The object in a usual `tokenizer.json`, whose merges are read in C. For any other file, `None`."""
+    data = path.read_bytes()
+    found = _engine.json_merges(data)
+    if found is None:
+        return None
+    ids, start, end = found
+    try:
+        file: dict[str, Any] = json.loads(data[:start] + b"[]" + data[end:])
+    except (ValueError, RecursionError):
+        return None
+    file["model"]["merges"] = np.frombuffer(ids, np.uint32).reshape(-1, 3)
+    return file
+
+
 def read(path: Path) -> Model:
     """Read `tokenizer.json`, or either one of `vocab.json` and `merges.txt`, with the files that belong to it."""
     vocab_names = ("vocab.json", "encoder.json")
     merges_names = ("merges.txt", "vocab.bpe")
     with path.open("rb") as stream:
         is_merges = first_text(stream.read(4096)).startswith("#version")
-    file = json_object(_partner(path, merges_names, vocab_names) if is_merges else path)
+    json_path = _partner(path, merges_names, vocab_names) if is_merges else path
+    file = _with_merges_as_ids(json_path) or json_object(json_path)
     with hf_config.if_misshapen("it is not laid out as Hugging Face's files are", "copy it again"):
         if isinstance(file.get("model"), dict):
             return _from_json(file, path.parent if path.name == "tokenizer.json" else None)

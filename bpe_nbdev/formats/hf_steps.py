@@ -29,9 +29,8 @@ from bpe_nbdev.formats.scores import (
     NORMAL,
     UNUSED,
     USER_DEFINED,
-    ScoredPiece,
-    character_model,
     merged_bytes,
+    model_of_names,
     piece_names,
 )
 from .spelling import by_id, can_overlap, distinct, ids_in_merges, merge_triples
@@ -362,6 +361,10 @@ def _isolated_pieces(file: Mapping[str, Any]) -> list[AddedToken]:
     return [AddedToken(file["model"]["vocab"][name], special=False, normalized=True) for name in names]
 
 
+def _kind_of(name: str, token_id: int) -> int:
+    return UNUSED if name in ("", f"<unused▁id▁{token_id}>") else NORMAL
+
+
 def read_characters(file: Mapping[str, Any], added: Mapping[str, AddedToken], **roles: Any) -> Model:
     """The model in a `tokenizer.json` that has byte fallback."""
     fields, in_metaspace = _read_spacing(file)
@@ -369,17 +372,19 @@ def read_characters(file: Mapping[str, Any], added: Mapping[str, AddedToken], **
     isolated = _isolated_pieces(file)
     names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
     merges = merge_triples(file["model"]["merges"], vocab)
-    pieces = [
-        ScoredPiece(name, 0, NORMAL if name.replace(f"<unused▁id▁{i}>", "") else UNUSED) for i, name in enumerate(names)
-    ]
+    texts = list(names)
+    kinds = [NORMAL if name and name[0] != "<" else _kind_of(name, i) for i, name in enumerate(names)]
     normalizing = replace(build_model([], []), space_marks=True, **fields)
     for text, token in added.items():
         if token.normalized and not in_metaspace:
             text = prepared(text, normalizing).replace(" ", SPACE_MARK)
         if text != names[token.id] and (token.id in merges or len(names[token.id]) == 1 and names[token.id] in vocab):
             raise unsupported(f"{names[token.id]!r} both as a normalized added token and as an ordinary one")
-        pieces[token.id] = ScoredPiece(text, 0, USER_DEFINED)
-    model = character_model(pieces, merges, added=[*added.values(), *isolated], space_marks=True, **fields, **roles)
+        texts[token.id] = text
+        kinds[token.id] = USER_DEFINED
+    model = model_of_names(
+        texts, kinds, merges, added=[*added.values(), *isolated], space_marks=True, **fields, **roles
+    )
     _check_normalized(model, in_metaspace)
     if any(names[model.fallback_ids[byte]] != chr(byte) for byte in merged_bytes(model)):
         raise unsupported("a merge of byte pieces")

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NORMAL', 'UNKNOWN', 'CONTROL', 'USER_DEFINED', 'UNUSED', 'BYTE', 'BYTE_NAMES', 'ScoredPiece', 'merged_bytes',
-           'character_model', 'merges_by_score', 'piece_names', 'scored_pieces', 'check_user_defined']
+           'character_model', 'model_of_names', 'merges_by_score', 'piece_names', 'scored_pieces', 'check_user_defined']
 
 # %% ../../nbs/04_formats/19_scores.ipynb #0fa5f4b0
 import math
@@ -26,6 +26,9 @@ from ..support.display import quoted
 # %% ../../nbs/04_formats/19_scores.ipynb #8e8bfe2e
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 BYTE_NAMES = [f"<0x{byte:02X}>" for byte in range(256)]
+
+
+_ADDED_KINDS = {UNKNOWN, CONTROL, USER_DEFINED}
 
 
 class ScoredPiece(NamedTuple):
@@ -65,19 +68,28 @@ def _check_characters(texts: Iterable[str], known: Collection[str]) -> None:
 
 def character_model(pieces: Sequence[ScoredPiece], merges: Any, normalized: bool = False, **fields: Any) -> Model:
     """Make a model from pieces and ranked merges. `normalized` is the flag of the user-defined pieces."""
-    names = [piece.text for piece in pieces]
+    names, kinds = [piece.text for piece in pieces], [piece.type for piece in pieces]
+    return model_of_names(names, kinds, merges, normalized, **fields)
+
+
+def model_of_names(names: list[str], kinds: list[int], merges: Any, normalized: bool = False, **fields: Any) -> Model:
+    """The same from each piece's text and type, which is quicker where a file has no scores."""
     first = _first_byte_id(names)
-    if spaced := next((piece.text for piece in pieces if " " in piece.text and piece.type == NORMAL), None):
-        raise ValueError(f"the token {spaced[:40]!r} has a space in place of ▁, so no text gives it: mend the file")
-    tokens = [b"" if kind == UNUSED else text.replace(SPACE_MARK, " ").encode() for text, _, kind in pieces]
+    if spaced := [name for name, kind in zip(names, kinds, strict=True) if " " in name and kind == NORMAL]:
+        raise ValueError(f"the token {spaced[0][:40]!r} has a space in place of ▁, so no text gives it: mend the file")
+    tokens = [
+        b"" if kind == UNUSED else name.replace(SPACE_MARK, " ").encode()
+        for name, kind in zip(names, kinds, strict=True)
+    ]
     tokens[first : first + 256] = [bytes([byte]) for byte in range(256)]
     if SPACE_MARK not in names:
         raise ValueError(
             "▁ is no token by itself, so a space would fall back to its three bytes: use the program that made it"
         )
     added = {token.id: token for token in fields.pop("added", ())}
-    for token_id, (text, _, kind) in enumerate(pieces):
-        if kind in (UNKNOWN, CONTROL, USER_DEFINED) or token_id in added:
+    for token_id, kind in enumerate(kinds):
+        if kind in _ADDED_KINDS or token_id in added:
+            text = names[token_id]
             token = added.get(token_id) or AddedToken(
                 token_id, kind != USER_DEFINED, normalized=normalized and kind == USER_DEFINED
             )

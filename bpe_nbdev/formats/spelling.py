@@ -9,7 +9,7 @@ __all__ = ['by_id', 'merge_triples', 'from_spellings', 'ids_in_merges', 'spellin
 # %% ../../nbs/04_formats/06_spelling.ipynb #fa02f015
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,8 +42,7 @@ def by_id(ids: Mapping[_Token, Any], gap: _Token) -> list[_Token]:
     return tokens
 
 
-def merge_triples(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int]) -> NDArray[np.int64]:
-    """The ids of each merge's parts and of its result."""
+def _looked_up(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int]) -> NDArray[np.int64]:
     flat: list[int] = []
     for number, merge in enumerate(merges, 1):
         try:
@@ -54,9 +53,17 @@ def merge_triples(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int])
                 f"merge {number:,}, {merge!r:.80}, is not two tokens that join into a third: "
                 "take the vocabulary and the merges from the same tokenizer"
             ) from None
-    backwards = np.array(flat, np.int64).reshape(-1, 3)[::-1]  # of a repeated merge, Hugging Face keeps the last
-    _, first_places = np.unique(backwards[:, 0] << 32 | backwards[:, 1], return_index=True)
-    return backwards[np.sort(first_places)][::-1]
+    return np.array(flat, np.int64).reshape(-1, 3)
+
+
+def merge_triples(merges: Iterable[str | Sequence[str]], ids: Mapping[str, int]) -> NDArray[np.int64]:
+    """The ids of each merge's parts and of its result. An array of merges holds those already."""
+    triples = merges.astype(np.int64) if isinstance(merges, np.ndarray) else _looked_up(merges, ids)
+    pairs = triples[:, 0] << 32 | triples[:, 1]
+    if np.diff(np.sort(pairs)).all():  # the usual case, kept cheap
+        return triples
+    _, from_the_end = np.unique(pairs[::-1], return_index=True)  # of a repeated merge, Hugging Face keeps the last
+    return triples[np.sort(len(pairs) - 1 - from_the_end)]
 
 
 def _unspell_all(names: Sequence[str]) -> list[bytes | None]:
@@ -65,9 +72,9 @@ def _unspell_all(names: Sequence[str]) -> list[bytes | None]:
     table[list(map(ord, spell(bytes(range(256)))))] = np.arange(256)
     values = table.take(np.frombuffer("".join(names).encode("utf-32-le", "surrogatepass"), "<u4"), mode="clip")
     data = values.astype(np.uint8).tobytes()
-    ends = list(accumulate(map(len, names)))
-    tokens: list[bytes | None] = [data[start:end] for start, end in pairwise([0, *ends])]
-    for place in np.unique(np.searchsorted(ends, np.flatnonzero(values < 0), "right")).tolist():
+    ends = np.fromiter(map(len, names), np.int64, len(names)).cumsum()
+    tokens: list[bytes | None] = [data[start:end] for start, end in pairwise([0, *ends.tolist()])]
+    for place in ends.searchsorted(np.flatnonzero(values < 0), "right").tolist():
         tokens[place] = None
     return tokens
 

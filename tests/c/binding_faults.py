@@ -145,6 +145,7 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.places_between, (b"one two", b" ")),
         (_engine.texts_at, PACKED),
         (_engine.count_byte, ((b"one", PACKED), ord("o"))),
+        (_engine.json_merges, (b'{"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}}',)),
         (_engine.unix_newlines, (b"one\r\ntwo",)),
         (lambda *given: _engine.json_places(*given)[1:], (b'{"a": "one"}\n7\n', b"a")),
         (_engine.train, (handle, pieces, 9, 0, 1, 99, 2**20, 0, None)),

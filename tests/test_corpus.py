@@ -343,3 +343,21 @@ def test_short_texts_words_and_urls_are_text(corpus):
 def test_a_generator_may_reuse_its_file():
     downloads = (Path(saved("a.txt", text)) for text in ("one", "two", "three"))
     assert read_whole(downloads) == [b"one", b"two", b"three"]
+
+
+def test_records_beside_a_test_set_are_not_read_with_it():
+    saved("d/data.jsonl", '"for training"'), saved("d/test.jsonl", '"held out"')
+    with pytest.raises(ValueError, match=r"several splits \(train, test\).*dataset_split="):
+        list(Corpus("d"))
+    assert [list(Corpus("d", dataset_split=name)) for name in ("train", "test")] == [["for training"], ["held out"]]
+    assert list(Corpus("d/test.jsonl")) == list(Corpus("d/t*")) == ["held out"]
+    saved("e/data.jsonl", '"one"'), saved("e/test_cases.jsonl", '"two"')
+    assert list(Corpus("e")) == ["one", "two"]
+
+
+@pytest.mark.parametrize("block_bytes", [100, 10**6])
+def test_a_raw_document_that_is_cut_off_is_left_out_whole(block_bytes):
+    cut_off = gzip.compress(b"".join(b"%d " % number**5 for number in range(100_000)))[:-500]
+    corpus = Corpus([saved("a.gz", cut_off), saved("b", "next")], raw=True, errors="skip")
+    with pytest.warns(UserWarning, match="cut-off or damaged files: 1"):
+        assert read_in_blocks(corpus, block_bytes) == ["next"]

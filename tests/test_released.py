@@ -61,8 +61,8 @@ def test_the_pins_fail_when_a_name_goes(monkeypatch):
 
 
 def test_an_old_pickle_fails_without_its_upgrade(monkeypatch):
-    monkeypatch.delattr(pin.package.Corpus, "__setstate__")
-    with pytest.raises(AttributeError):
+    monkeypatch.setattr("bpe_nbdev.corpus.upgraded_corpus", lambda state: state)
+    with pytest.raises(KeyError):
         test_a_stored_file_gives_what_it_gave("0.1.0/pickles/Corpus.pickle")
 
 

@@ -131,17 +131,17 @@ def test_the_readers_c_equals_the_methods_of_bytes(repeats):
             for least, most in [(0, 30), (1, 3)]
         )
         data *= repeats
-        places, texts = _engine.places_between(data, separator), data.split(separator)
-        assert _engine.texts_at(data, places) == texts
+        offsets, texts = _engine.offsets_between(data, separator), data.split(separator)
+        assert _engine.texts_at(data, offsets) == texts
         for raw, paragraphs in (True, False), (False, False), (False, True):
             filled = [text.strip(b"\n" * paragraphs) for text in texts if (text if raw else text.strip())]
-            assert _engine.texts_at(data, _engine.filled_places(data, places, raw, paragraphs)) == filled
+            assert _engine.texts_at(data, _engine.filled_offsets(data, offsets, raw, paragraphs)) == filled
         assert _engine.unix_newlines(data) == data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-@pytest.mark.parametrize("place", [[0, 4], [2, 1], [2**64 - 2, 2**64 - 2]])
-def test_places_outside_the_data_are_refused(place):
-    packed = b"abc", np.array(place, np.uint64).tobytes()
+@pytest.mark.parametrize("bounds", [[0, 4], [2, 1], [2**64 - 2, 2**64 - 2]])
+def test_offsets_outside_the_data_are_refused(bounds):
+    packed = b"abc", np.array(bounds, np.uint64).tobytes()
     with pytest.raises(ValueError, match="do not fit"):
         _engine.texts_at(*packed)
     with pytest.raises(ValueError, match="do not fit"):
@@ -162,7 +162,7 @@ def test_the_c_finds_the_first_bad_byte_of_utf8_where_python_does():
 
 
 def texts_in_lines(data):
-    return _engine.texts_at(*_engine.json_places(data, b"text")[:2])
+    return _engine.texts_at(*_engine.json_offsets(data, b"text")[:2])
 
 
 def random_value(rng, depth=0):
@@ -216,7 +216,7 @@ def streamed(tok, corpus, threads, sizes=SMALL, **options):
     return rows
 
 
-def has_packed_text(corpus):
+def has_buffered_text(corpus):
     return any(batch.offsets and len(batch) > 1 for batch in sized(corpus, small(5000)).read())
 
 
@@ -246,9 +246,9 @@ def test_threads_that_enter_one_long_document_give_its_ids_and_counts(tmp_path, 
 ODD_TEXTS = [text.replace("\0", "") for text in [*TEXTS[:150], "", " ", "\n\n\n", "long " * 9000, "", *TEXTS[150:]]]
 
 
-def check_packed_against_plain(corpus):
+def check_buffered_against_plain(corpus):
     documents = list(corpus)
-    assert has_packed_text(corpus)
+    assert has_buffered_text(corpus)
     assert streamed(TOK, corpus, 3) == [TOK.encode(text) for text in documents]
     counted = tally_corpus(sized(corpus, SMALL), TOK._engine, CountOptions(threads=3)).pieces
     assert list(counted.items()) == list(count_pieces(documents, TOK.model).items())
@@ -256,34 +256,34 @@ def check_packed_against_plain(corpus):
 
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("separator", ["\n", "\n\n", "<|end|>"])
-def test_packed_plain_text_gives_the_ids_and_counts_of_its_documents(tmp_path, separator, raw):
+def test_buffered_plain_text_gives_the_ids_and_counts_of_its_documents(tmp_path, separator, raw):
     data = separator.join(ODD_TEXTS).encode()
     (tmp_path / "a.txt").write_bytes(data)
     (tmp_path / "b.txt.gz").write_bytes(gzip.compress(data))
-    check_packed_against_plain(Corpus(tmp_path, separator=separator, raw=raw))
+    check_buffered_against_plain(Corpus(tmp_path, separator=separator, raw=raw))
 
 
-def test_packed_json_lines_give_the_ids_and_counts_of_their_documents(tmp_path):
+def test_buffered_json_lines_give_the_ids_and_counts_of_their_documents(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in ODD_TEXTS))
     (tmp_path / "empty texts.jsonl").write_text('{"text": ""}\n' * 5)
-    check_packed_against_plain(Corpus(tmp_path))
+    check_buffered_against_plain(Corpus(tmp_path))
 
 
 @pytest.mark.parametrize("kind", ["string", "large_string", "binary", "dictionary"])
-def test_packed_columns_give_the_ids_and_counts_of_their_cells(tmp_path, kind):
+def test_buffered_columns_give_the_ids_and_counts_of_their_cells(tmp_path, kind):
     cells = pyarrow.array(ODD_TEXTS)
     table = pyarrow.table({"text": cells.dictionary_encode() if kind == "dictionary" else cells.cast(kind)})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet", row_group_size=7)
     with pyarrow.ipc.new_stream(tmp_path / "b.arrow", table.schema) as writer:
         writer.write_table(table, max_chunksize=7)
     assert list(Corpus(tmp_path)) == ODD_TEXTS * 2
-    check_packed_against_plain(Corpus(tmp_path))
+    check_buffered_against_plain(Corpus(tmp_path))
 
 
 @pytest.mark.filterwarnings("ignore:.*(replaced characters|not valid text)")
 @pytest.mark.parametrize("errors", ["replace", "skip"])
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
-def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, name, errors):
+def test_bad_bytes_among_buffered_documents_are_handled_and_counted(tmp_path, name, errors):
     texts = [b"text %d" % n + b"\xfe and \xc3" * (n in (0, 1, 1500, 2999)) for n in range(3000)]
     if name == "a.parquet":
         pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / name, row_group_size=400)
@@ -297,7 +297,7 @@ def test_bad_bytes_among_packed_documents_are_handled_and_counted(tmp_path, name
     assert (
         write_shards(Tokenizer.from_merges([]), sized(corpus, SMALL), tmp_path / "out", eos=False)["skipped"] == counts
     )
-    assert has_packed_text(corpus)
+    assert has_buffered_text(corpus)
 
 
 @pytest.mark.parametrize("vocab_size", [2**16, 2**16 + 1])

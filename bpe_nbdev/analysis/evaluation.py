@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import InitVar, asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .audit import Audit, partial_ids
+from ..core.model import Model
 from ..core.protocol import as_tokenizer
 from ..core.splitting import as_characters
 from ..corpus import CorpusLike, as_corpus
@@ -187,6 +189,16 @@ def _measurable(tokenizer: Any) -> Any:
     return as_tokenizer(tokenizer)
 
 
+_odd_tokens: WeakKeyDictionary[Model, tuple[int, int]] = WeakKeyDictionary()
+
+
+def _odd_token_counts(model: Model) -> tuple[int, int]:
+    """How many tokens are unreachable, and how many partial. That takes longer than measuring a short text."""
+    if model not in _odd_tokens:
+        _odd_tokens[model] = len(unreachable_ids(model)), len(partial_ids(model))
+    return _odd_tokens[model]
+
+
 class _Meter:
     """Measures one tokenizer, on one corpus after another."""
 
@@ -194,8 +206,7 @@ class _Meter:
         self.tokenizer, self.threads, self.drop_missing = _measurable(tokenizer), threads, drop_missing
         self.unreachable = self.partial = None
         if isinstance(self.tokenizer, Tokenizer):
-            self.unreachable = len(unreachable_ids(self.tokenizer.model))
-            self.partial = len(partial_ids(self.tokenizer.model))
+            self.unreachable, self.partial = _odd_token_counts(self.tokenizer.model)
         self.uses = np.zeros(self.tokenizer.vocab_size, np.int64)
 
     def add(self, batch: Sequence[bytes]) -> None:

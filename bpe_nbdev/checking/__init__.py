@@ -65,9 +65,11 @@ class _Round:
         ids = {n: row for n, row in self.ids.items() if program.takes_any_bytes or _is_utf8(self.texts[n])}
         if self.own or not ids:
             return self.own
-        if (found := program.encode([self.texts[n] for n in ids], self.special)) is None:
+        found = program.encode([self.texts[n] for n in ids], self.special)
+        if found is None:
             return None
-        if difference := compare_ids(name, ids, found, self.vocab, self.special):
+        difference = compare_ids(name, ids, found, self.vocab, self.special)
+        if difference:
             return difference
         expected = {n: self.decoded[n] if program.takes_any_bytes else _as_text(self.decoded[n]) for n in ids}
         decoded = program.decode(list(ids.values()))
@@ -113,8 +115,11 @@ class _Trial:
             self.result = EngineResult("failed", reason=str(error))
 
     def run(self, round: _Round) -> None:
+        if not self.result.ok:
+            return
         try:
-            if self.result.ok and (difference := round.difference(self.name, self.program)):
+            difference = round.difference(self.name, self.program)
+            if difference:
                 self.result = EngineResult("failed", difference)
         except RuntimeError as error:
             self.result = EngineResult("failed", reason=str(error))

@@ -72,9 +72,9 @@ class CompiledTokenizer:
 
     def __init__(self, tok: Tokenizer, scratch: Path, exported: Path | None = None) -> None:
         folder = export_for_check(tok, "c", scratch, exported)  # an absolute path, so never taken for an option
-        self._program = scratch.resolve() / ("tokenize" + ".exe" * (os.name == "nt"))
+        self._program = scratch.resolve() / ("tokenize.exe" if os.name == "nt" else "tokenize")
         self._vocabulary = folder / "tokenizer.bpe"
-        self._roles = ["--bos"] * (tok.bos_id is not None) + ["--eos"] * (tok.eos_id is not None)
+        self._roles = [flag for flag, role in [("--bos", tok.bos_id), ("--eos", tok.eos_id)] if role is not None]
         sources = folder / "bpe.c", folder / "main.c"
         run([*find_compiler(), "-std=c11", "-O2", *sources, "-o", self._program], "compiling")
         if not self._program.exists():
@@ -244,7 +244,8 @@ class LlamaCpp:
 
     def __init__(self, tok: Tokenizer, scratch: Path, exported: Path | None = None) -> None:
         name = os.environ.get("LLAMA_TOKENIZE") or "llama-tokenize"
-        if (program := shutil.which(name)) is None:
+        program = shutil.which(name)
+        if program is None:
             raise NotChecked(f"{name} was not found: install llama.cpp, and put it on the PATH or in LLAMA_TOKENIZE")
         self._program, self._scratch = program, scratch.resolve()
         self._export = export_for_check(tok, "gguf", scratch, exported)
@@ -253,11 +254,11 @@ class LlamaCpp:
 
     def _run(self, vocabulary: Path, text: bytes, special: bool, bos: bool = False) -> list[int]:
         (self._scratch / "text").write_bytes(text)
-        options = (
-            ["--ids", "--no-escape", "--log-disable"]
-            + ["--no-bos"] * (not bos)
-            + ["--no-parse-special"] * (not special)
-        )
+        options = ["--ids", "--no-escape", "--log-disable"]
+        if not bos:
+            options.append("--no-bos")
+        if not special:
+            options.append("--no-parse-special")
         output = run([self._program, "-m", vocabulary, "-f", self._scratch / "text", *options], "llama-tokenize")
         try:
             return list(json.loads(output.splitlines()[-1]))

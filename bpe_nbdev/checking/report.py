@@ -93,7 +93,8 @@ class Report:
         return self.ok
 
     def __repr__(self) -> str:
-        lines = [f"Checked {self.byte_count:,} bytes in {self.text_count:,} text{'s' * (self.text_count != 1)}."]
+        texts = "1 text" if self.text_count == 1 else f"{self.text_count:,} texts"
+        lines = [f"Checked {self.byte_count:,} bytes in {texts}."]
         return "\n".join(lines + [f"{name}: {result}" for name, result in self.engines.items()])
 
 # %% ../../nbs/05_checking/02_report.ipynb #071e3faf

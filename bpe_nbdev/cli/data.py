@@ -107,7 +107,8 @@ def count(
     check_writable(output)
     if output.is_file() and output.stat().st_size and not is_counts_file(output):
         raise ValueError(f"{output} exists and does not hold counts: give another name, such as corpus.counts")
-    if not weights and (counts := counts_in(corpus, max_memory)) is not None:
+    counts = None if weights else counts_in(corpus, max_memory)
+    if counts is not None:
         steps = with_digits(split_steps(split_of(split, counts.split)), digits_of(digits))
         cutter = model_from_merges([], steps, special or counts.special_tokens)
         pieces_for(counts, with_normal_form(cutter, normalize or counts.normalize))  # flags must agree
@@ -141,11 +142,12 @@ def template_variables(text: str | None) -> dict[str, Any] | None:
     if text is None:
         return None
     with suppress(ValueError):
-        if isinstance(variables := json.loads(text), dict):
+        variables = json.loads(text)
+        if isinstance(variables, dict):
             return variables
     raise ValueError(f"""--chat-template-kwargs takes a JSON object, as in '{{"name": false}}', not {text[:60]!r}""")
 
-
+# %% ../../nbs/15_cli/04_data.ipynb #a86d36ef
 @reads_corpus
 def shard(
     tokenizer: TokenizerArgument,
@@ -178,7 +180,8 @@ def shard(
 ) -> None:
     """Encode a corpus into files of ids for training a model. Run it again to resume."""
     tok = load_tokenizer(tokenizer)
-    if unknown := {bos_token, eos_token} - {None, *tok.special_tokens}:
+    unknown = {bos_token, eos_token} - {None, *tok.special_tokens}
+    if unknown:
         raise ValueError(f"{unknown.pop()!r} is no special token here: choose among {list(tok.special_tokens)[:8]}")
     tok = tok.with_special_tokens(bos_token=bos_token, eos_token=eos_token)
     with executor_at(scheduler) as executor:
@@ -208,9 +211,8 @@ def peek(
     """Show some ids of a shard, and what its folder holds."""
     folder = shards.parent if shards.is_file() else shards
     manifest = read_manifest(folder)
-    if (
-        shard := next((s for s in manifest["shards"] if shards in (folder, folder / s["file"])), None)
-    ) is None or start >= shard["tokens"]:
+    shard = next((one for one in manifest["shards"] if shards in (folder, folder / one["file"])), None)
+    if shard is None or start >= shard["tokens"]:
         raise ValueError(f"{shards} has no id at {start:,}: name a .bin file of the folder, or give a lower --start")
     tok = None if tokenizer is None else load_tokenizer(tokenizer)
     if tok is not None and not _wrote(tok, manifest):
@@ -218,7 +220,7 @@ def peek(
     layout = layout_of(manifest)
     ids = np.fromfile(folder / shard["file"], layout.dtype, count, offset=layout.file_size(start)).tolist()
     facts = {name: manifest[name] for name in ("layout", "dtype", "documents", "tokens")}
-    print_report(facts | {"shards": len(manifest["shards"]), shard["file"].replace("_", " "): ids})
+    print_report(facts | {"shards": len(manifest["shards"]), "file": shard["file"], "ids": ids})
     if tok is not None:
         print(tok.show(ids))
 

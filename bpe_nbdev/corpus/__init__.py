@@ -62,7 +62,47 @@ def _one_pass(part: Part, sizes: Sizes, advance: Advance) -> Iterator[TextBatch]
     part.end_pass(skipped)
 
 # %% ../../nbs/13_corpus/01_corpus.ipynb #3ec38ad1
-class Corpus:
+class _FoundFiles:
+    _files: Files
+
+    def __repr__(self) -> str:
+        first, *others = self._files.sources
+        more = f" and {len(others):,} more" if others else ""
+        return f"<Corpus of {printable(first.name)}{more}>"
+
+    @property
+    def size(self) -> int | None:
+        """The bytes on disk, or `None` if some come from a stream."""
+        return self._files.size
+
+    @property
+    def paths(self) -> list[str]:
+        """The files, in the order in which they are read. Standard input is `"-"`, and a URL has no secrets."""
+        paths = [source.path or "-" for source in self._files.sources]
+        return [public_name(path) if is_url(path) else path for path in paths]
+
+    @property
+    def has_options(self) -> bool:
+        """Whether any option for reading the files differs from its default."""
+        return self._files.options != Options()
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """What the latest pass left out or replaced, by kind."""
+        return self._files.skipped
+
+    def fingerprint(self) -> str | None:
+        """A digest of the files and the options, or `None` if some text comes from a stream."""
+        return self._files.fingerprint()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": 1, "files": self._files.__getstate__()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._files = Files(**upgraded_corpus(state)["files"])
+
+# %% ../../nbs/13_corpus/01_corpus.ipynb #f27fef83
+class Corpus(_FoundFiles):
     """The documents in files, folders, patterns or standard input (`"-"`), as `str`, or with `raw` as `bytes`.
 
     `glob`, a pattern or several, chooses among a folder's files at any depth, and `dataset_split` among its splits.
@@ -111,35 +151,9 @@ class Corpus:
         documents_chosen = documents is not None or separator is not None
         self._files = _found(checked_paths(paths), checked_globs(glob), options, documents_chosen)
 
-    def __repr__(self) -> str:
-        first, *others = self._files.sources
-        more = f" and {len(others):,} more" if others else ""
-        return f"<Corpus of {printable(first.name)}{more}>"
-
     def __iter__(self) -> Iterator[str | bytes]:
         texts = whole_documents(_one_pass(self._files, USUAL_SIZES, no_progress))
         return texts if self._files.options.raw else map(bytes.decode, texts)
-
-    @property
-    def size(self) -> int | None:
-        """The bytes on disk, or `None` if some come from a stream."""
-        return self._files.size
-
-    @property
-    def paths(self) -> list[str]:
-        """The files, in the order in which they are read. Standard input is `"-"`, and a URL has no secrets."""
-        paths = [source.path or "-" for source in self._files.sources]
-        return [public_name(path) if is_url(path) else path for path in paths]
-
-    @property
-    def has_options(self) -> bool:
-        """Whether any option for reading the files differs from its default."""
-        return self._files.options != Options()
-
-    @property
-    def skipped(self) -> Counter[str]:
-        """What the latest pass left out or replaced, by kind."""
-        return self._files.skipped
 
     def blocks(
         self, *, block_bytes: int = USUAL_SIZES.block_bytes, advance: Advance | None = None
@@ -166,16 +180,6 @@ class Corpus:
         A part does not warn of what it skips: add up the parts' `skipped`, and pass the sum to `report_skipped`.
         """
         return list(map(_holding, self._files.parts(whole_number(part_bytes, "part_bytes", minimum=1))))
-
-    def fingerprint(self) -> str | None:
-        """A digest of the files and the options, or `None` if some text comes from a stream."""
-        return self._files.fingerprint()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "files": self._files.__getstate__()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._files = Files(**upgraded_corpus(state)["files"])
 
 
 def _holding(files: Files) -> Corpus:

@@ -206,7 +206,8 @@ def _chosen(members: list[Member], source: Source, reading: Reading) -> list[Mem
         target = by_names[names].target
         if target is not None and (target == (".",) or names[: len(target)] == target):  # a link to its own parent
             continue
-        if file := _followed(by_names[names], by_names):
+        file = _followed(by_names[names], by_names)
+        if file:
             chosen.append(file._replace(names=names))
         else:
             name = f"{source.name}/{printable('/'.join(names))}"

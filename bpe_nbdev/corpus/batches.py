@@ -8,7 +8,7 @@ __all__ = ['TextBatch', 'grouped', 'in_batches', 'one_document', 'stretches_of',
 # %% ../../nbs/13_corpus/03_batches.ipynb #6de17f7b
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Self, TypeVar
@@ -33,6 +33,7 @@ class TextBatch:
     ends: bool = True  # or else this is a stretch of a document that goes on in the next batch
     file: str | None = None  # its name, for messages
     number: int = 0  # of its first document, in a list that the caller gave
+    _lengths: NDArray[np.int64] | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def in_buffer(cls, document: bytes) -> Self:
@@ -57,20 +58,21 @@ class TextBatch:
 
     def lengths(self) -> NDArray[np.int64]:
         """The length of each document: in bytes, or for a `str` in characters."""
-        if self.offsets is None:
-            return np.fromiter(map(len, self.data), np.int64, len(self.data))
-        offsets = np.frombuffer(self.offsets, np.int64)
-        return offsets[1::2] - offsets[::2]
+        if self.offsets is not None:
+            offsets = np.frombuffer(self.offsets, np.int64)
+            return offsets[1::2] - offsets[::2]
+        if self._lengths is None:  # which takes a look at each object
+            self._lengths = np.fromiter(map(len, self.data), np.int64, len(self.data))
+        return self._lengths
 
     def documents(self) -> Sequence[Any]:
         """An object for each document. Those in a buffer are copied out, as `bytes`."""
         documents: Sequence[Any] = self.data if self.offsets is None else _engine.texts_at(self.data, self.offsets)
         return documents
 
-    def for_engine(self) -> Sequence[Any]:
-        """The items that stand for these documents in a call of the C, which takes a buffer as it is."""
-        items: Sequence[Any] = self.data if self.offsets is None else [(self.data, self.offsets)]
-        return items
+    def for_engine(self) -> tuple[Any, bytes | None]:
+        """The item that stands for these documents in a call of the C."""
+        return (tuple(self.data), None) if self.offsets is None else (self.data, self.offsets)
 
 # %% ../../nbs/13_corpus/03_batches.ipynb #124eae63
 _Item = TypeVar("_Item")

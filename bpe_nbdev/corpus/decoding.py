@@ -329,7 +329,8 @@ def _fault_in(source: Source, head: bytes, start: str, options: Options) -> Unre
     """Why a file that starts so is not text, if it is not."""
     if options.raw:
         return None
-    if not options.first_rules and (advice := _advice_for(source.name, head)):
+    advice = _advice_for(source.name, head)
+    if advice and not options.first_rules:
         return Unreadable("binary files", f"{source.name} is {advice}")
     if "\0" in start and b"\0" not in (options.separator or b""):
         return Unreadable(
@@ -355,7 +356,8 @@ def sniff(source: Source, reading: Reading, blocks: Iterator[bytes] | None = Non
     head, blocks = peek(blocks)
     if not options.raw:
         check_no_pointer(source, head)
-    if compression := compression_of(source, head, options):
+    compression = compression_of(source, head, options)
+    if compression:
         head, blocks = peek(decompressed(blocks, compression, source, reading.sizes.block_bytes))
     marked = BOMS.get(head[:4]) or BOMS.get(head[:3]) or BOMS.get(head[:2])
     encoding = marked or options.encoding

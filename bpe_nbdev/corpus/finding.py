@@ -201,7 +201,8 @@ def splits_of(data: Collection[Names], files: Collection[Names]) -> dict[Names, 
     """The split of each data file that has one. `files` has the descriptions too."""
     dictionaries = {file[:-1] for file in files if file[-1] == "dataset_dict.json"}
     saved = {file: file[-2] for file in data if len(file) > 1 and file[:-2] in dictionaries}
-    named = {file: split for file in data if not file[-1].endswith(".py") and (split := _split_named_by(file))}
+    found = {file: _split_named_by(file) for file in data if not file[-1].endswith(".py")}
+    named = {file: split for file, split in found.items() if split}
     if not saved and _is_held_out_by_name_alone(data, named):
         return dict.fromkeys(data, "train") | named
     has_records = any(split == "train" and format_by_extension(file[-1]) != "text" for file, split in named.items())
@@ -235,7 +236,8 @@ def _in_split(wanted: str, data: Collection[Names], splits: dict[Names, str], op
             return chosen
     if wanted and wanted.lower() not in SPLITS:  # a split with a name of its own
         word = re.compile(rf"(?<![^-._/=]){re.escape(wanted)}(?![^-._/])")
-        if chosen := [file for file in data if word.search("/".join(file))]:
+        chosen = [file for file in data if word.search("/".join(file))]
+        if chosen:
             return chosen
     if splits:
         return []
@@ -247,7 +249,8 @@ def _in_split(wanted: str, data: Collection[Names], splits: dict[Names, str], op
 def _chosen_split(
     wanted: str, data: Collection[Names], splits: dict[Names, str], folder: str, options: Options
 ) -> list[Names]:
-    if not splits and (of_folder := _split_named_by((os.path.basename(folder),))):  # as test.zip is
+    of_folder = _split_named_by((os.path.basename(folder),))  # as of test.zip
+    if of_folder and not splits:
         splits = dict.fromkeys(data, of_folder)
     chosen = _in_split(wanted, data, splits, options)
     if not chosen:

@@ -98,7 +98,8 @@ def _ranges(source: Source, part_bytes: int, cut_near: Callable[[BinaryIO, int],
     cuts, next_try = set(), 0
     with open_stored(cast(str, source.path)) as file:
         for offset in (offset for offset in span[part_bytes::part_bytes] if offset >= next_try):
-            if cut := cut_near(file, offset):
+            cut = cut_near(file, offset)
+            if cut:
                 cuts.add(cut)
             else:  # so that searches that fail read at most an eighth of the file
                 next_try = offset + 8 * (file.tell() - offset)
@@ -333,13 +334,14 @@ class InMemory(Part):
 
     def read(self, sizes: Sizes, advance: Advance, skipped: Counter[str]) -> Iterator[TextBatch]:
         for group in self._groups(sizes.block_bytes):
+            batch = TextBatch(group)
             last = group[-1]  # which alone can be long
             if isinstance(last, str) and len(last) > sizes.block_bytes:
-                yield from filter(len, [TextBatch(group[:-1])])
+                yield from filter(len, [batch[:-1]])
                 yield from one_document(_utf8_blocks(last, sizes.block_bytes))
             else:
-                yield TextBatch(group)
-            advance(sum(map(len, group)))
+                yield batch
+            advance(int(batch.lengths().sum()))
 
     def parts(self, part_bytes: int) -> Iterable[Part]:
         return (InMemory(group, self.are_records) for group in self._groups(part_bytes))

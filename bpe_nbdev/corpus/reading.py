@@ -71,7 +71,7 @@ def _split_blocks(blocks: Iterable[bytes], separator: bytes, longest: int) -> It
     for block in blocks:
         if _has_separator(held, block, separator):
             data = b"".join([bytes(held), block]) if held else block  # a join of `bytes` alone releases the GIL
-            batch = TextBatch(data, _engine.places_between(data, separator))
+            batch = TextBatch(data, _engine.offsets_between(data, separator))
             if not starts:
                 yield TextBatch(batch[:1].documents(), starts=False)
                 batch = batch[1:]
@@ -90,7 +90,7 @@ def _split_blocks(blocks: Iterable[bytes], separator: bytes, longest: int) -> It
 # %% ../../nbs/13_corpus/10_reading.ipynb #e7bde87b
 def _without_blanks(batch: TextBatch, *, raw: bool, paragraphs: bool) -> TextBatch:
     if batch.offsets is not None:
-        return TextBatch(batch.data, _engine.filled_places(batch.data, batch.offsets, raw, paragraphs))
+        return TextBatch(batch.data, _engine.filled_offsets(batch.data, batch.offsets, raw, paragraphs))
     (stretch,) = batch.data  # of a document that is known not to be blank
     if paragraphs and batch.starts:
         stretch = stretch.lstrip(b"\n")
@@ -115,7 +115,7 @@ def _read_text(contents: Contents, reading: Reading) -> Iterator[TextBatch]:
 
 # %% ../../nbs/13_corpus/10_reading.ipynb #a0b8528b
 def _bad_bytes_in(batch: TextBatch) -> int:
-    return _engine.count_byte(tuple(batch.for_engine()), ord(BAD))
+    return _engine.count_byte((batch.for_engine(),), ord(BAD))
 
 
 def _replaced(batch: TextBatch, reading: Reading) -> TextBatch:
@@ -210,7 +210,7 @@ def read_source(source: Source, reading: Reading, blocks: Iterator[bytes] | None
     needs_seeking = is_archive or options.format_of(source.name) in COLUMNAR
     try:
         if _is_broken_link(source):
-            raise Unreadable("broken links", f"{source.name} is a broken link: mend it")
+            raise Unreadable("broken links", f"{source.name} is a broken link: fix it")
         if needs_seeking and not (source.path and source.size is not None and can_seek(source.path)):
             yield from _read_copy(source, reading, blocks or stored_blocks(source, reading))
         elif is_archive:

@@ -307,7 +307,7 @@ def _parsed(data: bytes, number: int, source: Source, reading: Reading) -> Itera
         cause = f"column {error.colno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else error
         reading.skip_or_raise(
             "broken lines",
-            f"{place_of(source, number, reading.options)}: this is not a whole JSON record ({cause}): mend the line, "
+            f"{place_of(source, number, reading.options)}: this is not a whole JSON record ({cause}): fix the line, "
             'use file_format="json" if records span lines',
         )
 
@@ -329,7 +329,7 @@ def read_json_lines(contents: Contents, reading: Reading) -> Iterator[TextBatch]
     blocks = with_short_lines(text_blocks(contents, options), source.name, reading.sizes.record_bytes)
     first_line = 1
     for block in _whole_lines(blocks):
-        data, offsets, is_plain = _engine.json_places(block, options.field.encode(errors="surrogatepass"))
+        data, offsets, is_plain = _engine.json_offsets(block, options.field.encode(errors="surrogatepass"))
         lines = TextBatch(data, offsets)
         if is_plain and not options.conversations:
             yield lines
@@ -474,7 +474,7 @@ def _json_records(contents: Contents, reading: Reading) -> Iterator[Numbered]:
     except _BrokenJson as error:
         raise stream.damage or Unreadable(
             "cut-off or damaged files",
-            f"{source.name}, line {stream.line()}: the JSON is broken or cut off ({error}): mend it, {AS_TEXT}",
+            f"{source.name}, line {stream.line()}: the JSON is broken or cut off ({error}): fix it, {AS_TEXT}",
         ) from None
 
 

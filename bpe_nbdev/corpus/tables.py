@@ -185,9 +185,7 @@ def _table_rows(
             continue
         tabs = header.delimiter == "\t" or options.format_of(source.name) == "tsv"
         unquoted = ', use file_format="unquoted-tsv" if quotation marks are only text'
-        message = (
-            f"{source.name}, line {line}: this row is broken ({fault}): mend its quoting{unquoted if tabs else ''}"
-        )
+        message = f"{source.name}, line {line}: this row is broken ({fault}): fix its quoting{unquoted if tabs else ''}"
         reading.skip_or_raise("broken lines", message, rows.line_num - before)
 
 # %% ../../nbs/13_corpus/09_tables.ipynb #63bbfc93
@@ -349,7 +347,7 @@ def _whole_rows(batch: Any, first_row: int, name: str, reading: Reading) -> Iter
         rows = rows_of(batch)
     except ValueError:  # not UTF-8, or not JSON
         if len(batch) == 1:
-            reading.skip_or_raise("broken rows", f"{name}, row {first_row}: a cell is not valid text or JSON: mend it")
+            reading.skip_or_raise("broken rows", f"{name}, row {first_row}: a cell is not valid text or JSON: fix it")
             return
         for row in range(len(batch)):
             yield from _whole_rows(batch.slice(row, 1), first_row + row, name, reading)

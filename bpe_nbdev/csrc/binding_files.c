@@ -78,23 +78,23 @@ static PyObject *py_unix_newlines(PyObject *Py_UNUSED(module), PyObject *bytes) 
 }
 
 // %% nbs/02_csrc/34_binding_files.ipynb cell 2 fence 0
-/* A list with the bytes at each of the places, or None for NOT_PLAIN. */
-static PyObject *list_at(span data, place_list places) {
-    char **homes = new_table(places.count, sizeof *homes);
-    PyObject *list = homes ? PyList_New((Py_ssize_t)places.count) : PyErr_NoMemory();
+/* A list with the bytes at each of the offsets, or None for NOT_PLAIN. */
+static PyObject *list_at(span data, offset_list offsets) {
+    char **homes = new_table(offsets.count, sizeof *homes);
+    PyObject *list = homes ? PyList_New((Py_ssize_t)offsets.count) : PyErr_NoMemory();
     size_t total = 0;
-    for (size_t i = 0; list && i < places.count; i++) {
-        const uint64_t *place = places.items + 2 * i, length = place[1] - place[0];
-        PyObject *item = place[0] == NOT_PLAIN ? Py_NewRef(Py_None)
-                         : fits(place, data)   ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length)
-                                               : NULL;
+    for (size_t i = 0; list && i < offsets.count; i++) {
+        const uint64_t *bounds = offsets.items + 2 * i, length = bounds[1] - bounds[0];
+        PyObject *item = bounds[0] == NOT_PLAIN ? Py_NewRef(Py_None)
+                         : fits(bounds, data)   ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length)
+                                                : NULL;
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
         else if (item != Py_None && length) homes[i] = PyBytes_AsString(item), total += (size_t)length;
     }
     PyThreadState *thread = unlock_for(total);
-    for (size_t i = 0; list && i < places.count; i++) {
-        const uint64_t *place = places.items + 2 * i;
-        if (homes[i]) memcpy(homes[i], data.data + place[0], (size_t)(place[1] - place[0]));
+    for (size_t i = 0; list && i < offsets.count; i++) {
+        const uint64_t *bounds = offsets.items + 2 * i;
+        if (homes[i]) memcpy(homes[i], data.data + bounds[0], (size_t)(bounds[1] - bounds[0]));
     }
     relock_after(thread);
     free(homes);
@@ -102,50 +102,50 @@ static PyObject *list_at(span data, place_list places) {
 }
 
 static PyObject *py_texts_at(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *places;
+    PyObject *offsets;
     Py_buffer data;
-    if (!PyArg_ParseTuple(args, "y*S", &data, &places)) return NULL;
-    PyObject *list = list_at(span_of(&data), places_in(places));
+    if (!PyArg_ParseTuple(args, "y*S", &data, &offsets)) return NULL;
+    PyObject *list = list_at(span_of(&data), offsets_in(offsets));
     PyBuffer_Release(&data);
     return list;
 }
 
 /* Take over the list. */
-static PyObject *places_or_fail(bpe_status status, u64_list places) {
+static PyObject *offsets_or_fail(bpe_status status, u64_list offsets) {
     PyObject *bytes =
-        status == BPE_OK ? bytes_of((span){(uint8_t *)places.items, 8 * places.count}) : fail(status, NULL);
-    free(places.items);
+        status == BPE_OK ? bytes_of((span){(uint8_t *)offsets.items, 8 * offsets.count}) : fail(status, NULL);
+    free(offsets.items);
     return bytes;
 }
 
 // %% nbs/02_csrc/34_binding_files.ipynb cell 2 fence 1
-static bpe_status find_between(span text, span separator, u64_list *places) {
+static bpe_status find_between(span text, span separator, u64_list *offsets) {
     const uint8_t *start = text.data, *end = text.data + text.length;
     for (const uint8_t *p = start; (p = memchr(p, separator.data[0], (size_t)(end - p)));) {
         if ((size_t)(end - p) < separator.length || memcmp(p, separator.data, separator.length)) {
             p++;
             continue;
         }
-        TRY(add_place(places, (size_t)(start - text.data), (size_t)(p - text.data)));
+        TRY(add_offsets(offsets, (size_t)(start - text.data), (size_t)(p - text.data)));
         start = p += separator.length;
     }
-    return add_place(places, (size_t)(start - text.data), text.length);
+    return add_offsets(offsets, (size_t)(start - text.data), text.length);
 }
 
-static PyObject *py_places_between(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *py_offsets_between(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *data, *mark;
     if (!PyArg_ParseTuple(args, "SS", &data, &mark)) return NULL;
     span text = span_of_bytes(data), separator = span_of_bytes(mark);
     if (!separator.length) return PyErr_Format(PyExc_ValueError, "the separator is empty");
-    u64_list places = {0};
+    u64_list offsets = {0};
     PyThreadState *thread = unlock_for(text.length);
-    bpe_status status = find_between(text, separator, &places);
+    bpe_status status = find_between(text, separator, &offsets);
     relock_after(thread);
-    return places_or_fail(status, places);
+    return offsets_or_fail(status, offsets);
 }
 
-/* Returns the texts in one `bytes`, their places, and whether every line was plain. */
-static PyObject *py_json_places(PyObject *Py_UNUSED(module), PyObject *args) {
+/* Returns the texts in one `bytes`, their offsets, and whether every line was plain. */
+static PyObject *py_json_offsets(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *field, *result = NULL;
     Py_buffer lines;
     if (!PyArg_ParseTuple(args, "y*S", &lines, &field)) return NULL;
@@ -153,43 +153,43 @@ static PyObject *py_json_places(PyObject *Py_UNUSED(module), PyObject *args) {
     if (texts) {
         span name = span_of_bytes(field);
         uint8_t *out = (uint8_t *)PyBytes_AsString(texts);
-        u64_list places = {0};
+        u64_list offsets = {0};
         PyThreadState *thread = unlock_for((size_t)lines.len);
-        bpe_status status = find_texts(span_of(&lines), name, out, &places);
+        bpe_status status = find_texts(span_of(&lines), name, out, &offsets);
         bool plain = true;
-        for (size_t i = 0; i < places.count; i += 2) plain &= places.items[i] != NOT_PLAIN;
+        for (size_t i = 0; i < offsets.count; i += 2) plain &= offsets.items[i] != NOT_PLAIN;
         relock_after(thread);
-        result = Py_BuildValue("NNO", texts, places_or_fail(status, places), plain ? Py_True : Py_False);
+        result = Py_BuildValue("NNO", texts, offsets_or_fail(status, offsets), plain ? Py_True : Py_False);
     }
     PyBuffer_Release(&lines);
     return result;
 }
 
 // %% nbs/02_csrc/34_binding_files.ipynb cell 3 fence 0
-static bpe_status keep_filled(span data, place_list places, bool raw, bool paragraphs, u64_list *kept) {
-    for (size_t i = 0; i < places.count; i++) {
-        uint64_t start = places.items[2 * i], end = places.items[2 * i + 1], first = start;
+static bpe_status keep_filled(span data, offset_list offsets, bool raw, bool paragraphs, u64_list *kept) {
+    for (size_t i = 0; i < offsets.count; i++) {
+        uint64_t start = offsets.items[2 * i], end = offsets.items[2 * i + 1], first = start;
         if (start > end || end > data.length) return BPE_BAD_ARGUMENT;
         while (!raw && first < end && (data.data[first] == ' ' || data.data[first] - 9u < 5)) first++;
         if (first == end) continue;
         while (paragraphs && start < end && data.data[start] == '\n') start++;
         while (paragraphs && start < end && data.data[end - 1] == '\n') end--;
-        TRY(add_place(kept, start, end));
+        TRY(add_offsets(kept, start, end));
     }
     return BPE_OK;
 }
 
-static PyObject *py_filled_places(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *py_filled_offsets(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *bytes, *array;
     int raw, paragraphs;
     if (!PyArg_ParseTuple(args, "SSpp", &bytes, &array, &raw, &paragraphs)) return NULL;
     span data = span_of_bytes(bytes);
-    place_list places = places_in(array);
+    offset_list offsets = offsets_in(array);
     u64_list kept = {0};
     PyThreadState *thread = unlock_for(data.length);
-    bpe_status status = keep_filled(data, places, raw, paragraphs, &kept);
+    bpe_status status = keep_filled(data, offsets, raw, paragraphs, &kept);
     relock_after(thread);
-    return places_or_fail(status, kept);
+    return offsets_or_fail(status, kept);
 }
 
 // %% nbs/02_csrc/34_binding_files.ipynb cell 3 fence 1

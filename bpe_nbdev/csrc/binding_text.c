@@ -214,36 +214,38 @@ static inline bool add_str(text_list *list, PyObject *str) {
 typedef struct {
     const uint64_t *items; /* start, end, start, end, ... */
     size_t count;
-} place_list;
+} offset_list;
 
-static place_list places_in(PyObject *bytes) {
-    return (place_list){(const void *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes) / 16};
+static offset_list offsets_in(PyObject *bytes) {
+    return (offset_list){(const void *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes) / 16};
 }
 
 /* If it does not, this raises the error. */
-static bool fits(const uint64_t *place, span data) {
-    if (place[0] <= place[1] && place[1] <= data.length) return true;
-    return PyErr_Format(PyExc_ValueError, "the places do not fit the data") != NULL;
+static bool fits(const uint64_t *bounds, span data) {
+    if (bounds[0] <= bounds[1] && bounds[1] <= data.length) return true;
+    return PyErr_Format(PyExc_ValueError, "the offsets do not fit the data") != NULL;
 }
 
-static bool add_packed(text_list *list, PyObject *packed) {
-    PyObject *bytes;
+static bool add_each(text_list *list, PyObject *tuple);
+
+static bool add_pair(text_list *list, PyObject *pair) {
+    PyObject *texts, *bytes;
+    if (PyTuple_GET_SIZE(pair) == 2 && PyTuple_GET_ITEM(pair, 1) == Py_None)
+        return PyArg_ParseTuple(pair, "O!O", &PyTuple_Type, &texts, &bytes) && add_each(list, texts);
     Py_buffer *view = next_view(list);
-    if (!view || !PyArg_ParseTuple(packed, "y*S", view, &bytes)) return false;
+    if (!view || !PyArg_ParseTuple(pair, "y*S", view, &bytes)) return false;
     list->views.count++;
     span data = span_of(view);
-    place_list places = places_in(bytes);
-    for (const uint64_t *place = places.items; place < places.items + 2 * places.count; place += 2)
-        if (!fits(place, data) ||
-            !add_span(list, (span){data.data + place[0], (size_t)(place[1] - place[0])}))
+    offset_list offsets = offsets_in(bytes);
+    for (const uint64_t *bounds = offsets.items; bounds < offsets.items + 2 * offsets.count; bounds += 2)
+        if (!fits(bounds, data) ||
+            !add_span(list, (span){data.data + bounds[0], (size_t)(bounds[1] - bounds[0])}))
             return false;
     return true;
 }
 
 // %% nbs/02_csrc/30_binding_text.ipynb cell 6 fence 1
-/* Whether or not this succeeds, call close_texts. */
-static bool open_texts(text_list *list, PyObject *tuple) {
-    *list = (text_list){0};
+static bool add_each(text_list *list, PyObject *tuple) {
     Py_ssize_t count = PyTuple_Size(tuple);
     bool good = span_list_reserve(&list->texts, (size_t)count) == BPE_OK || PyErr_NoMemory();
     for (Py_ssize_t i = 0; good && i < count; i++) {
@@ -251,10 +253,16 @@ static bool open_texts(text_list *list, PyObject *tuple) {
         if (i + 16 < count) PREFETCH((char *)PyTuple_GET_ITEM(tuple, i + 16) + 16);
         good = PyUnicode_Check(text)      ? add_str(list, text)
                : PyBytes_CheckExact(text) ? add_span(list, span_of_bytes(text))
-               : PyTuple_Check(text)      ? add_packed(list, text)
+               : PyTuple_Check(text)      ? add_pair(list, text)
                                           : add_view(list, text);
     }
     return good;
+}
+
+/* Whether or not this succeeds, call close_texts. */
+static bool open_texts(text_list *list, PyObject *tuple) {
+    *list = (text_list){0};
+    return add_each(list, tuple);
 }
 
 static bpe_status next_text(text_list *list, span *text) {

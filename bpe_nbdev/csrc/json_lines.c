@@ -118,10 +118,10 @@ static bool take_value(json_reader *j, int depth) {
 // %% nbs/02_csrc/33_json_lines.ipynb cell 7 fence 0
 #define NOT_PLAIN UINT64_MAX
 
-static bpe_status add_place(u64_list *places, uint64_t start, uint64_t end) {
-    TRY(u64_list_reserve(places, 2));
-    places->items[places->count++] = start;
-    places->items[places->count++] = end;
+static bpe_status add_offsets(u64_list *offsets, uint64_t start, uint64_t end) {
+    TRY(u64_list_reserve(offsets, 2));
+    offsets->items[offsets->count++] = start;
+    offsets->items[offsets->count++] = end;
     return BPE_OK;
 }
 
@@ -142,15 +142,15 @@ static span take_record(json_reader *j, span field) {
     return j->p == j->end ? text : none;
 }
 
-/* For each line that ends with a line feed, add the place of its text in `out`, which is as long as the
+/* For each line that ends with a line feed, add the offsets of its text in `out`, which is as long as the
  * lines. */
-static bpe_status find_texts(span lines, span field, uint8_t *out, u64_list *places) {
+static bpe_status find_texts(span lines, span field, uint8_t *out, u64_list *offsets) {
     const uint8_t *end = lines.data + lines.length;
     for (const uint8_t *line = lines.data, *line_end; (line_end = memchr(line, '\n', (size_t)(end - line)));
          line = line_end + 1) {
         span text = take_record(&(json_reader){line, line_end, out + (line - lines.data)}, field);
         uint64_t start = text.data ? (uint64_t)(text.data - out) : NOT_PLAIN;
-        TRY(add_place(places, start, start + text.length));
+        TRY(add_offsets(offsets, start, start + text.length));
     }
     return BPE_OK;
 }

@@ -42,7 +42,7 @@ from ..engine.runner import Task, Workers
 from ..support.display import quoted
 from ..support.files import naming
 from ..support.parallel import map_in_order, stop_if_cancelled
-from ..support.processes import CAN_HELP, Helpers
+from ..support.processes import HAS_PROCESS_POOL, ProcessPool
 from ..tokenizer import Tokenizer
 
 # %% ../../nbs/10_data/04_encoders.ipynb #10fca9e8
@@ -112,32 +112,32 @@ def _encode_conversations(chats: ChatEncoder, variables: dict[str, Any], records
     return Encoded(np.array(ids, np.uint32), np.array(ends[1:], np.int64), masks[:-1], spellings, skipped)
 
 # %% ../../nbs/10_data/04_encoders.ipynb #4f7208cf
-_MOST_HELPERS = 12  # about as many as this process can read for
+_MOST_PROCESSES = 12  # about as many as this process can read for
 
 
 @dataclass
 class _ConversationEncoder(Encoder):
     encode_here: Callable[[Sequence[Record]], Encoded]
-    helpers: Helpers | None = None
-    bytes_before_helpers: int = 0
+    pool: ProcessPool | None = None
+    bytes_before_pool: int = 0
 
     def suited(self, sizes: Sizes, threads: int, total_bytes: int | None) -> Sizes:
         return super().suited(sizes, threads, total_bytes)._replace(job_bytes=sizes.block_bytes // 8)
 
     def do(self, job: Job) -> Encoded:
         records = documents_in(job)
-        self.bytes_before_helpers -= sum(map(len, records))
-        encode = self.helpers if self.helpers and self.bytes_before_helpers < 0 else self.encode_here
+        self.bytes_before_pool -= sum(map(len, records))
+        encode = self.pool if self.pool and self.bytes_before_pool < 0 else self.encode_here
         return encode(records)
 
     @contextmanager
     def started(self, sizes: Sizes, threads: int, total_bytes: int | None) -> Iterator[Task[Encoded]]:
         is_small = total_bytes is not None and total_bytes <= sizes.slice_bytes
-        if threads == 1 or is_small or not CAN_HELP:
+        if threads == 1 or is_small or not HAS_PROCESS_POOL:
             yield self
             return
-        with closing(Helpers(self.encode_here, min(threads, _MOST_HELPERS))) as helpers:
-            yield _ConversationEncoder(self.encode_here, helpers, 0 if total_bytes else sizes.slice_bytes)
+        with closing(ProcessPool(self.encode_here, min(threads, _MOST_PROCESSES))) as pool:
+            yield _ConversationEncoder(self.encode_here, pool, 0 if total_bytes else sizes.slice_bytes)
 
 
 def _checked_variables(chats: ChatEncoder, variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -240,7 +240,7 @@ def encoder_for(
 
 # %% ../../nbs/10_data/04_encoders.ipynb #da2ea313
 class _Stored(NamedTuple):
-    """Where a run lies in a staged file: its ids, its ends, and any masks."""
+    """Where a job's result lies in a staged file: its ids, its ends, and any masks."""
 
     offset: int
     tokens: int
@@ -252,43 +252,45 @@ class _Stored(NamedTuple):
 
 class _Staged(NamedTuple):
     file: Path | bytes
-    runs: list[_Stored]
+    results: list[_Stored]
 
 
-def _store(path: Path, dtype: np.dtype[Any], run: Encoded) -> _Stored:
+def _store(path: Path, dtype: np.dtype[Any], encoded: Encoded) -> _Stored:
     stop_if_cancelled()
     with naming(path), open(path, "ab") as file:  # not `np.save`, which can overlook a full disk
         offset = file.tell()
-        file.write(run.ids.astype(dtype, copy=False).data)
-        file.write(run.ends.astype("<i8").data)
-        if run.masks is not None:
-            file.write(run.masks.data)
-    return _Stored(offset, len(run.ids), len(run.ends), run.masks is not None, run.spellings, run.skipped)
+        file.write(encoded.ids.astype(dtype, copy=False).data)
+        file.write(encoded.ends.astype("<i8").data)
+        if encoded.masks is not None:
+            file.write(encoded.masks.data)
+    return _Stored(
+        offset, len(encoded.ids), len(encoded.ends), encoded.masks is not None, encoded.spellings, encoded.skipped
+    )
 
 
-def _load(staged: Path | bytes, dtype: np.dtype[Any], run: _Stored) -> Encoded:
+def _load(staged: Path | bytes, dtype: np.dtype[Any], stored: _Stored) -> Encoded:
     with open(staged, "rb") if isinstance(staged, Path) else io.BytesIO(staged) as file:
-        file.seek(run.offset)
-        ids = np.frombuffer(file.read(run.tokens * dtype.itemsize), dtype, run.tokens)
-        ends = np.frombuffer(file.read(run.documents * 8), "<i8", run.documents)
-        masks = np.frombuffer(file.read(run.tokens), np.uint8, run.tokens) if run.has_masks else None
-    return Encoded(ids, ends, masks, run.spellings, run.skipped)
+        file.seek(stored.offset)
+        ids = np.frombuffer(file.read(stored.tokens * dtype.itemsize), dtype, stored.tokens)
+        ends = np.frombuffer(file.read(stored.documents * 8), "<i8", stored.documents)
+        masks = np.frombuffer(file.read(stored.tokens), np.uint8, stored.tokens) if stored.has_masks else None
+    return Encoded(ids, ends, masks, stored.spellings, stored.skipped)
 
 
-def _send(folder: Path, dtype: np.dtype[Any], part: Part, runs: Iterator[Encoded]) -> _Staged:
+def _send(folder: Path, dtype: np.dtype[Any], part: Part, results: Iterator[Encoded]) -> _Staged:
     if folder.is_dir():
         path = folder / secrets.token_hex(8)
         path.touch()
-        return _Staged(path, [_store(path, dtype, run) for run in runs])
+        return _Staged(path, [_store(path, dtype, encoded) for encoded in results])
     if not part.is_remote:
         raise ValueError(f"a worker cannot see {folder}: put the shards on a file system that all workers share")
     with tempfile.TemporaryDirectory() as own:
-        staged = _send(Path(own), dtype, part, runs)
+        staged = _send(Path(own), dtype, part, results)
         return staged._replace(file=cast(Path, staged.file).read_bytes())
 
 
 def _receive(dtype: np.dtype[Any], staged: _Staged) -> Iterator[Encoded]:
-    yield from map_in_order(partial(_load, staged.file, dtype), staged.runs, threads=2)
+    yield from map_in_order(partial(_load, staged.file, dtype), staged.results, threads=2)
     if isinstance(staged.file, Path):
         staged.file.unlink()
 

@@ -26,11 +26,18 @@ from ..core.features import adds_bos
 from ..core.protocol import as_tokenizer
 from ..corpus import CorpusLike, Input, as_conversations, as_corpus
 from ..corpus.decoding import compression_by_name
-from ..corpus.finding import is_shard_file
+from ..corpus.finding import SHARD_FILE, is_shard_file
 from ..corpus.options import Advance, report_skipped
 from ..corpus.planning import Files
 from ..corpus.reading import StraySeparator
-from .checkpoints import Checkpoints, Place, Progress, locked_work_folder, remaining, settings_begun_with
+from bpe_nbdev.data.checkpoints import (
+    Checkpoints,
+    Position,
+    Progress,
+    locked_work_folder,
+    remaining,
+    settings_begun_with,
+)
 from .encoders import encoder_for, staging_workers
 from .layouts import check_consumer, layout_for
 from bpe_nbdev.data.manifest import (
@@ -73,12 +80,15 @@ def _is_output(folder: Path, item: object) -> bool:
     path = (item if isinstance(item, Path) else Path(item)).absolute()
     if path == folder:
         return all(is_shard_file(file) or file.name == WORK for file in folder.iterdir())
-    work = os.path.join(folder, WORK, "")  # as a string, since a corpus may have a million files
-    return is_shard_file(path) or os.path.normcase(f"{path}{os.sep}").startswith(os.path.normcase(work))
+    return is_shard_file(path) or path.is_relative_to(folder / WORK)
 
 
 def _without_output(folder: Path, files: Files) -> Files:
-    kept = [source for source in files.sources if not (source.path and _is_output(folder, Path(source.path)))]
+    def is_output(path: str) -> bool:
+        may_be = WORK in path or SHARD_FILE.fullmatch(os.path.basename(path))  # quick, for a million files
+        return bool(may_be) and _is_output(folder, Path(path))
+
+    kept = [source for source in files.sources if not is_output(source.path or "")]
     return files if len(kept) in (0, len(files.sources)) else replace(files, sources=kept, asked_for=None)
 
 
@@ -192,7 +202,7 @@ def _checked_finished(work: _Work, settings: Manifest) -> Manifest:
     check_shards(folder, manifest, checksums=True)
     state = Progress(settings, work.corpus.sizes.part_bytes)
     if state.replays:
-        state.written = Place(manifest["tokens"], manifest["documents"], *manifest["stream_checksums"])
+        state.written = Position(manifest["tokens"], manifest["documents"], *manifest["stream_checksums"])
         if any(len(more.ids) or len(more.ends) for more in results_of(work.left(state))):
             raise other_text(folder, manifest)
     return manifest
@@ -200,8 +210,8 @@ def _checked_finished(work: _Work, settings: Manifest) -> Manifest:
 
 def _write(checkpoints: Checkpoints, writer: Writer, outputs: Iterator[Output[Encoded]]) -> Manifest:
     state = checkpoints.state
-    for runs, skipped in outputs:
-        for encoded in ending_with_documents(runs) if "validation_by" in state.settings else runs:
+    for results, skipped in outputs:
+        for encoded in ending_with_documents(results) if "validation_by" in state.settings else results:
             writer.write(encoded, state.written.documents)
             state.note(encoded)
             checkpoints.save_if_due(writer)

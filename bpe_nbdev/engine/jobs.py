@@ -8,7 +8,6 @@ __all__ = ['JOB_BYTES', 'Job', 'LOOK_AHEAD', 'engine_items', 'documents_in', 'Cu
 # %% ../../nbs/14_engine/02_jobs.ipynb #5048645a
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, TypeAlias
 
 import bpe_nbdev._engine as _engine
@@ -23,9 +22,7 @@ Job: TypeAlias = list[TextBatch]  # only the first may go on from another job, a
 
 def engine_items(job: Job) -> tuple[Any, ...]:
     """A job as the C takes it, with no copy of its text."""
-    if len(job) == 1:
-        return tuple(job[0].for_engine())
-    return tuple(chain.from_iterable(batch.for_engine() for batch in job))
+    return tuple([batch.for_engine() for batch in job])
 
 
 def documents_in(job: Job) -> list[Any]:

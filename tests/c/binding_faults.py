@@ -22,13 +22,13 @@ LIBRARY = ctypes.CDLL(_engine.__file__)
 MADE, FAILING, LIVE = (ctypes.c_long.in_dll(LIBRARY, n) for n in ["allocations", "failing_allocation", "live_blocks"])
 MODEL, TEXT = trained_model(0, "gpt2"), b"".join(random_text(random.Random(seed)) for seed in range(30))
 
-PACKED = b"one two", _engine.places_between(b"one two", b" ")
+PACKED = b"one two", _engine.offsets_between(b"one two", b" ")
 
 
 def use_the_readers():
     texts = _engine.take(iter(["é", bytearray(b"one")]), 99)
-    lines = _engine.texts_at(*_engine.json_places(b'{"a": "one"}\n7\n', b"a")[:2])
-    return texts, lines, _engine.filled_places(*PACKED, False, False), _engine.places_between(b"one two", b" ")
+    lines = _engine.texts_at(*_engine.json_offsets(b'{"a": "one"}\n7\n', b"a")[:2])
+    return texts, lines, _engine.filled_offsets(*PACKED, False, False), _engine.offsets_between(b"one two", b" ")
 
 
 class Result:
@@ -142,12 +142,12 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.add_up, ([pieces, pieces],)),
         (_engine.select, ((pieces,), bytes(16))),
         (_engine.spellings, (handle, (text, "é" * 300, "a" * 300, bytearray(b"a")), None)),
-        (_engine.places_between, (b"one two", b" ")),
+        (_engine.offsets_between, (b"one two", b" ")),
         (_engine.texts_at, PACKED),
         (_engine.count_byte, ((b"one", PACKED), ord("o"))),
         (_engine.json_merges, (b'{"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}}',)),
         (_engine.unix_newlines, (b"one\r\ntwo",)),
-        (lambda *given: _engine.json_places(*given)[1:], (b'{"a": "one"}\n7\n', b"a")),
+        (lambda *given: _engine.json_offsets(*given)[1:], (b'{"a": "one"}\n7\n', b"a")),
         (_engine.train, (handle, pieces, 9, 0, 1, 99, 2**20, 0, None)),
     ]
     for function, arguments in calls:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pydoc_data.topics import topics
 
 import pytest
+from corpus_tools import sized, small
 from generators import ADDED, NAMED_SPLITS, later_models, odd_model, phrase_model, phrase_text, random_text
 
 from bpe_nbdev import PieceCounts, Tokenizer, crosscheck
@@ -215,6 +216,27 @@ def test_a_phrase_may_be_part_of_an_earlier_merge():
     model = build_model([*(bytes([byte]) for byte in range(256)), b"of", b" a", b"of a!", b"of a"], pairs)
     for shift in range(3):  # so that a lane would end at each place
         assert Tokenizer(model).encode("c" * shift + "of a!" * 20) == [c] * shift + [258] * 20
+
+
+@pytest.mark.parametrize("tie_break", ["id", "first", "bytes"])
+def test_runs_of_common_pairs_give_the_merges_of_the_whole_text(tie_break, quietly):
+    for seed in range(12):
+        rng = random.Random(seed)
+        texts = [phrase_text(rng, 60) + random_text(rng, 20) for _ in range(20)] * rng.choice([1, 1, 9])
+        options = {"tie_break": tie_break, "min_frequency": rng.choice([1, 1, 4])}
+        options["max_token_bytes"] = rng.choice([None, 5])  # which makes the first floor too high
+        words = Tokenizer(replace(Tokenizer.train(texts, 275, **options).model, split=("superword",)))
+        size = 275 + rng.choice([1, 5, 30, 3000])
+        sources = {"first": sized(texts[:7], small(300)), "second": texts[7:]}
+        tok = Tokenizer.train(sources, size, superword_after=275, threads=2, **options)
+        assert tok == words.extend(texts, size, **options), seed
+
+
+def test_weights_give_the_same_merges_however_the_text_is_cut_into_jobs():
+    weights = {"first": 1, "second": 2.37}
+    texts = {"first": PROSE[:20], "second": PROSE[20:]}
+    in_jobs = {name: sized(documents, small(2000)) for name, documents in texts.items()}
+    assert Tokenizer.train(in_jobs, 2000, weights=weights, threads=2) == Tokenizer.train(texts, 2000, weights=weights)
 
 
 def test_superwords_cross_spaces_and_lines_and_run_in_c():

@@ -14,6 +14,7 @@
 #include "columns.c"
 #include "shortcut.c"
 #include "int_lists.c"
+#include "runs.c"
 #include "last_merges.c"
 
 #define FAST_CALL(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
@@ -60,6 +61,8 @@ static PyMethodDef functions[] = {
     {"select", py_select, METH_VARARGS, NULL},
     {"train", py_train, METH_VARARGS, NULL},
     {"last_merges", py_last_merges, METH_O, NULL},
+    {"add_pair_counts", py_add_pair_counts, METH_VARARGS, NULL},
+    {"count_runs", py_count_runs, METH_VARARGS, NULL},
     {"small_ints", py_small_ints, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

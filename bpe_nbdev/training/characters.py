@@ -24,7 +24,7 @@ from ..engine import Engine, Pieces
 from .counting import CountOptions
 from .memory import batches, lengths_of
 from .sources import Balance, Counted, Sources, count_sources
-from .trainer import MergeOptions, ModelOptions, continued, report_shortfall, with_room
+from .trainer import MergeOptions, ModelOptions, finished, ordered_as_needed, with_room
 
 # %% ../../nbs/08_training/11_over_characters.ipynb #e1b372c1
 def _characters(pieces: Pieces) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
@@ -130,9 +130,10 @@ def train(
     plan = plan.with_listed_tokens()
     bare = _unmerged(plan, [])
     cutter = with_room(bare, plan, vocab_size)
-    counted = count_sources(corpus, Engine.of(cutter), counting, balance)
+    counted = count_sources(corpus, Engine.of(cutter), ordered_as_needed(counting, merging, balance), balance)
     characters = new_characters(counted, {" ", *_STAY_BYTES}, plan.character_coverage, merging.min_frequency)
-    if (merge_count := vocab_size - cutter.vocab_size - len(characters)) < 0:
+    merge_count = vocab_size - cutter.vocab_size - len(characters)
+    if merge_count < 0:
         raise ValueError(
             f"the bytes, the special tokens and {len(characters) + 1:,} characters take {vocab_size - merge_count:,} "
             f"ids, and vocab_size is {vocab_size:,}: ask for more ids, or for a lower character_coverage"
@@ -140,7 +141,4 @@ def train(
     base = _unmerged(plan, characters)
     counted = without_fallback(counted, base)
     merging = replace(merging, max_token_bytes=merging.max_token_bytes or MAX_ADDED_TOKEN_BYTES)  # as exports need
-    reserved = len(cutter.token_data) - len(bare.token_data)
-    model = plan.added_to(continued(Engine.of(base), counted, merge_count, merging, counting.progress, reserved))
-    report_shortfall(model, vocab_size)
-    return model
+    return finished(base, counted, vocab_size, plan, merging, counting.progress)

@@ -30,6 +30,7 @@ from bpe_nbdev.training.trainer import (
     MergeOptions,
     ModelOptions,
     continued,
+    ordered_as_needed,
     report_shortfall,
     with_more,
     with_room,
@@ -76,9 +77,13 @@ def extend(
     scripts: Iterable[str] | None = None,
 ) -> Model:
     """Grow a model to `vocab_size` ids."""
-    cutter, runs = with_room(base.model, plan, vocab_size), None if scripts is None else _script_runs(scripts)
+    cutter = with_room(base.model, plan, vocab_size)
+    runs = None if scripts is None else _script_runs(scripts)
+    counting = ordered_as_needed(counting, merging, balance)
     counted = count_sources(corpus, base if cutter is base.model else Engine.of(cutter), counting, balance)
-    if runs and (counted := counted.changed_by(partial(_matches_in, pattern=runs))).is_empty:
+    if runs:
+        counted = counted.changed_by(partial(_matches_in, pattern=runs))
+    if runs and counted.is_empty:
         raise ValueError("the corpus has no text in those scripts: name others in scripts=")
     counted = counted.changed_by(partial(encodable, model=base.model))
     counted = replace(counted, parallel=tuple(encodable(pieces, base.model) for pieces in counted.parallel))
@@ -91,7 +96,8 @@ def extend(
     while True:
         model = continued(base, counted, size - base.model.vocab_size, merging, counting.progress, reserved, forbidden)
         new = map(model.token, range(base.model.vocab_size, model.vocab_size))
-        if not runs or not (too_general := [token for token in new if not _NAMES_A_BLOCK.search(token)]):
+        too_general = [token for token in new if not _NAMES_A_BLOCK.search(token)] if runs else []
+        if not too_general:
             break
         forbidden += too_general
     model = add_special_tokens(model, [token for token in cutter.special_tokens if token not in model.special_tokens])
@@ -104,7 +110,8 @@ def new_token_spellings(model: Model, old: Engine) -> dict[int, list[int]]:
     known = old.model.tokens()
     fresh = {i: token for i, token in enumerate(model.tokens()) if token and known[i : i + 1] != [token]}
     for token in fresh.values():
-        if lacking := [byte for byte in token if old.model.byte_ids[byte] == NO_ID]:
+        lacking = [byte for byte in token if old.model.byte_ids[byte] == NO_ID]
+        if lacking:
             raise ValueError(
                 f"the old tokenizer has no token for the byte 0x{lacking[0]:02x}, so it cannot spell {quoted(token)}: "
                 "add that token after this call, and start its embedding in another way"

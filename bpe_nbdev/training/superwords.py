@@ -27,8 +27,16 @@ from .anatomy import renumbered
 from .counting import CountOptions
 from .extending import extend
 from .piece_counts import first_cutter
+from .runs import continued_on_runs
 from .sources import AS_IT_COMES, Balance, Source, Sources, count_sources, named_sources
-from .trainer import MergeOptions, ModelOptions, continued, with_room
+from bpe_nbdev.training.trainer import (
+    MergeOptions,
+    ModelOptions,
+    continued,
+    ordered_as_needed,
+    report_shortfall,
+    with_room,
+)
 
 # %% ../../nbs/08_training/09_superwords.ipynb #0c406758
 def _spooled(stream: Input, path: Path) -> Corpus:
@@ -75,6 +83,22 @@ def _splits(plan: ModelOptions) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
     is_safe = first and (first[0] in _CUT_AROUND_DIGITS or plan.digits is not None)
     return (first if is_safe else last + first), last
 
+# %% ../../nbs/08_training/09_superwords.ipynb #a5603d8e
+def _with_phrases(
+    words: Engine,
+    sources: Mapping[str, CorpusLike],
+    vocab_size: int,
+    merging: MergeOptions,
+    counting: CountOptions,
+    balance: Balance,
+) -> Model:
+    if balance != AS_IT_COMES or counting.max_memory is not None:
+        plan = ModelOptions()
+        return extend(words, sources, vocab_size, plan=plan, merging=merging, counting=counting, balance=balance)
+    model = continued_on_runs(words, sources.values(), vocab_size - words.model.vocab_size, merging, counting)
+    report_shortfall(model, vocab_size)
+    return model
+
 
 def train(
     corpus: Sources,
@@ -99,20 +123,19 @@ def train(
             f"without the special tokens, not {superword_after:,}"
         )
     start = Engine.of(untrained)
+    counting = ordered_as_needed(counting, merging, balance)
     with ExitStack() as kept:
 
-        def rereadable(texts: Mapping[str, Any]) -> dict[str, Source]:
+        def rereadable(texts: Mapping[str, Any]) -> dict[str, CorpusLike]:
             return {name: kept.enter_context(_rereadable(text, counting)) for name, text in texts.items()}
 
         sources = rereadable(named_sources(corpus))
         if balance.parity and balance.has_parallel_texts:
             balance = replace(balance, parity=rereadable(balance.parity))
         first_count = superword_after - 256
-        first_stage = continued(
-            start, count_sources(sources, start, counting, balance), first_count, merging, counting.progress
-        )
-        words, rest = Engine.of(replace(first_stage, split=last_split)), balance.after(first_count)
-        model = extend(
-            words, sources, vocab_size, plan=ModelOptions(), merging=merging, counting=counting, balance=rest
-        )
+        counted = count_sources(sources, start, counting, balance)
+        first_stage = continued(start, counted, first_count, merging, counting.progress)
+        del counted  # before the second stage needs its memory
+        words = Engine.of(replace(first_stage, split=last_split))
+        model = _with_phrases(words, sources, vocab_size, merging, counting, balance.after(first_count))
     return renumbered(model, [*range(256), *range(untrained.vocab_size, model.vocab_size), *special_ids])

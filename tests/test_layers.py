@@ -31,7 +31,8 @@ def imported_modules(path, nodes):
     for node in nodes(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{a.name}" if f"{module}.{a.name}" in FILES else module for a in node.names)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+            yield from (name if name in FILES or name == "bpe_nbdev._engine" else module for name in names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 

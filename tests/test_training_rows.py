@@ -195,3 +195,17 @@ def test_mixed_counts_have_their_shares_of_the_bytes(tmp_path):
         sizes[piece[:2]] += len(piece) * count
     assert sizes[b" x"] / sizes[b" a"] == pytest.approx(3, rel=0.01) and len(mixed) == 90
     assert Tokenizer.train(mixed, 257).vocab[256] == b"yy"
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 1500])
+def test_a_long_epoch_has_the_rows_that_one_step_at_a_time_gives(tmp_path, batch_size):
+    ids = random.Random(0).choices(range(97, 123), k=12_000)
+    write_shards(Tokenizer.from_merges([]), [bytes(ids).decode()], tmp_path, shard_tokens=1001, eos=False)
+    data = TokenDataset(tmp_path, 3)
+    in_order = [row for inputs, _ in data.batches(batch_size) for row in inputs.tolist()]
+    assert in_order == [ids[start : start + 3] for start in range(0, 4 * len(in_order), 4)]
+    for source in data, TokenDataset.mix([data, data], [2, 1]):
+        epoch = [inputs.tolist() for inputs, _ in source.batches(batch_size, seed=5)]
+        assert len(epoch) == len(source) // batch_size
+        for step in range(1, len(epoch), len(epoch) // 5 + 1):
+            assert next(source.batches(batch_size, seed=5, start_step=step))[0].tolist() == epoch[step]

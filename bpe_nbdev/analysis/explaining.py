@@ -8,6 +8,7 @@ __all__ = ['Node', 'Piece', 'Explanation', 'explain']
 # %% ../../nbs/09_analysis/06_explaining.ipynb #01215708
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -176,13 +177,14 @@ class Explanation(Picture):
 
 # %% ../../nbs/09_analysis/06_explaining.ipynb #af10a165
 _MAX_BYTES = 500
+_plain_tokenizer = lru_cache(maxsize=1)(PlainTokenizer)  # making one takes far longer than a replay
 
 
 def explain(model: Model, data: bytes, allowed_special: Collection[str]) -> Explanation:
     """Replay the encoding of a short text."""
     if len(data) > _MAX_BYTES:
         raise ValueError(f"explain draws at most {_MAX_BYTES} bytes, not {len(data):,}: give a part, or use show")
-    plain = PlainTokenizer(model)
+    plain = _plain_tokenizer(model)
     pieces = []
     for text, token_id in segments(data, model, allowed_ids(model, allowed_special)):
         if token_id is None:

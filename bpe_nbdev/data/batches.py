@@ -19,6 +19,9 @@ from .shuffling import shuffled
 from ..support.errors import whole_number
 
 # %% ../../nbs/10_data/08_batches.ipynb #255064d9
+_SHUFFLED_AT_ONCE = 1024  # rows: a shuffle of so many takes little longer than that of one
+
+
 def stacked(rows: Sequence[Any]) -> Any:
     """One batch from rows that are pairs, or dictionaries, of arrays."""
     if isinstance(rows[0], Mapping):
@@ -35,11 +38,16 @@ class RowSource(ABC):
     @abstractmethod
     def _row(self, number: int) -> Any: ...
 
+    def _numbers(self, indices: Iterable[SupportsIndex]) -> list[int]:
+        size = len(self)
+        numbers = list(map(operator.index, indices))
+        for number in numbers:
+            if not -size <= number < size:
+                raise IndexError(f"there is no window {number:,}: the dataset has {size:,}")
+        return [number % size for number in numbers]
+
     def __getitem__(self, index: SupportsIndex) -> Any:
-        number = operator.index(index)
-        if not -len(self) <= number < len(self):
-            raise IndexError(f"there is no window {number:,}: the dataset has {len(self):,}")
-        return self._row(number % len(self))
+        return self._row(*self._numbers([index]))
 
     def take(self, indices: Iterable[SupportsIndex]) -> Any:
         """One batch, with a row for each of these `indices`."""
@@ -49,8 +57,10 @@ class RowSource(ABC):
         """What makes batches of packed rows or windows for a transformers `model`, with the examples kept apart."""
         return Collator(model)
 
-    def _batch(self, places: NDArray[np.int64], seed: int | None, epoch: int) -> Any:
-        return self.take(places if seed is None else shuffled(places, len(self), seed, epoch))
+    def _batches_at(self, places: NDArray[np.int64], seed: int | None, epoch: int) -> Iterator[Any]:
+        """A batch for each row of `places`, which are places in the epoch's order."""
+        numbers = places if seed is None else shuffled(places.ravel(), len(self), seed, epoch).reshape(places.shape)
+        return map(self.take, numbers.tolist())
 
     def batches(
         self,
@@ -82,5 +92,8 @@ class RowSource(ABC):
             )
         if whole_number(start_step, "start_step") > steps:
             raise ValueError(f"an epoch has {steps:,} steps: use epoch, start_step = divmod({start_step}, {steps})")
-        places = np.arange(batch_size, dtype=np.int64) + rank * batch_size
-        return (self._batch(places + step * world_size * batch_size, seed, epoch) for step in range(start_step, steps))
+        own = np.arange(batch_size, dtype=np.int64) + rank * batch_size
+        at_once = max(_SHUFFLED_AT_ONCE // batch_size, 1)
+        runs = (np.arange(first, min(first + at_once, steps)) for first in range(start_step, steps, at_once))
+        places = (own + run[:, None] * world_size * batch_size for run in runs)
+        return (batch for some in places for batch in self._batches_at(some, seed, epoch))

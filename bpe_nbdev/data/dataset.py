@@ -8,6 +8,7 @@ __all__ = ['Example', 'TokenDataset']
 # %% ../../nbs/10_data/09_dataset.ipynb #c67e3fc3
 import os
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, SupportsIndex, TypeAlias
@@ -44,26 +45,38 @@ class _ShardReader:
         check_shards(self._folder, self.manifest | {"shards": self._shards}, checksums=verify)
         self._starts: list[int] = [0, *accumulate(shard["tokens"] for shard in self._shards)]
 
-    def _read_shard(self, shard: int, start: int, end: int, masks: bool) -> NDArray[Any]:
-        path = os.path.join(self._folder, self._shards[shard]["file"])
-        values = np.empty(end - start, np.uint8 if masks else self._layout.dtype)
-        with open(path.removesuffix(".bin") + ".mask" if masks else path, "rb", buffering=0) as file:
-            file.seek(start if masks else self._layout.file_size(start))
-            if file.readinto(values.data) != values.nbytes:
-                raise ValueError(f"{file.name} was cut short while in use: copy it again")
+    def _pieces(self, spans: Iterable[tuple[int, int]], item_bytes: int) -> dict[int, list[tuple[int, slice]]]:
+        """For each shard, where to read in it, and the bytes of the result that this fills."""
+        pieces = defaultdict(list)
+        filled = 0
+        for start, end in spans:
+            while start < end:  # it may run on into the next shard
+                shard = bisect_right(self._starts, start) - 1
+                size = (min(end, self._starts[shard + 1]) - start) * item_bytes
+                pieces[shard].append(((start - self._starts[shard]) * item_bytes, slice(filled, filled + size)))
+                filled += size
+                start = self._starts[shard + 1]
+        return pieces
+
+    def _read_spans(self, spans: Sequence[tuple[int, int]], masks: bool = False) -> NDArray[Any]:
+        """The ids or the masks in these spans, end to end. Each file is opened once."""
+        values = np.empty(sum(end - start for start, end in spans), np.uint8 if masks else self._layout.dtype)
+        room = values.data.cast("B")
+        header = 0 if masks else self._layout.file_size(0)
+        for shard, pieces in self._pieces(spans, values.itemsize).items():
+            path = os.path.join(self._folder, self._shards[shard]["file"])
+            with open(path.removesuffix(".bin") + ".mask" if masks else path, "rb", buffering=0) as file:
+                for offset, place in pieces:
+                    file.seek(header + offset)
+                    if file.readinto(room[place]) != place.stop - place.start:
+                        raise ValueError(f"{file.name} was cut short while in use: copy it again")
         return values
 
     def _read(self, start: int, end: int, masks: bool = False) -> NDArray[np.int64]:
-        parts = []
-        while start < end:  # it may run on into the next shard
-            shard = bisect_right(self._starts, start) - 1
-            first, last = self._starts[shard : shard + 2]
-            parts.append(self._read_shard(shard, start - first, min(end, last) - first, masks))
-            start = last
-        return np.concatenate(parts, dtype=np.int64)
+        return self._read_spans([(start, end)], masks).astype(np.int64)
 
     def _learned(self, start: int, end: int) -> NDArray[np.bool_]:
-        return self._read(start, end, masks=True) & LEARNED > 0 if self._layout.masks else np.ones(end - start, bool)
+        return self._read(start, end, masks=True) & LEARNED > 0
 
     def _document_starts(self, start: int, end: int) -> list[int]:
         """`start`, each place after it where a document starts, and `end`."""
@@ -171,23 +184,36 @@ class TokenDataset(_ShardReader, RowSource):
             has_label[first:last] = (marks[:, 1:] == LEARNED).any(axis=1)  # nothing predicts a first id
         return np.flatnonzero(has_label)
 
-    def _row(self, number: int) -> Any:
-        if self.rows == "packed":
-            return self._row_of(self._spans[number])
+    def _window(self, number: int) -> tuple[int, int]:
         start = self._width * (number if self._windows is None else int(self._windows[number]))
-        end = start + self._width
-        if self.rows == "windows":
-            return self._row_of(pairwise(self._document_starts(start, end)))
-        window = self._read(start, end)
-        targets = np.where(self._learned(start, end), window, IGNORED) if self._layout.masks else window
-        return window[:-1].copy(), targets[1:].copy()
+        return start, start + self._width
 
-    def _row_of(self, spans: Iterable[tuple[int, int]]) -> Any:
-        examples = ((self._read(*span), self._learned(*span)) for span in spans)
+    def _pairs(self, numbers: Iterable[int]) -> Example:
+        spans = list(map(self._window, numbers))
+        windows = self._read_spans(spans).reshape(-1, self._width)
+        targets = windows[:, 1:].astype(np.int64)
+        if self._layout.masks:
+            marks = self._read_spans(spans, masks=True).reshape(-1, self._width)
+            targets[marks[:, 1:] & LEARNED == 0] = IGNORED
+        return windows[:, :-1].astype(np.int64), targets
+
+    def _row(self, number: int) -> Any:
+        if self.rows == "pairs":
+            inputs, targets = self._pairs([number])
+            return inputs[0], targets[0]
+        if self.rows == "packed":
+            spans = list(self._spans[number])
+        else:
+            spans = list(pairwise(self._document_starts(*self._window(number))))
+        ids = self._read_spans(spans)
+        learned = self._read_spans(spans, masks=True) & LEARNED > 0 if self._layout.masks else None
+        edges = pairwise(accumulate((end - start for start, end in spans), initial=0))
+        examples = ((ids[start:end], None if learned is None else learned[start:end]) for start, end in edges)
         return row_of(examples, self.sequence_length, self._pad_id)
 
     def take(self, indices: Iterable[SupportsIndex]) -> Any:
         """One batch, with a row for each of these `indices`."""
-        empty = np.empty((0, self.sequence_length), np.int64)
-        rows = [self[index] for index in indices]
-        return stacked(rows) if rows else (empty, empty)
+        numbers = self._numbers(indices)
+        if self.rows == "pairs" or not numbers:
+            return self._pairs(numbers)
+        return stacked(list(map(self._row, numbers)))

@@ -8,7 +8,8 @@ __all__ = ['source_of', 'rows_to_cover', 'Mixture']
 # %% ../../nbs/10_data/10_mixture.ipynb #a4e7041d
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -77,16 +78,27 @@ class Mixture(RowSource):
     def __len__(self) -> int:
         return self._size
 
+    def _sources(self, numbers: Iterable[int], seed: int | None) -> list[tuple[int, int]]:
+        """For these rows of the endless stream, the dataset of each and its row there."""
+        wanted = defaultdict(list)  # by the dataset and the pass through it, since each pass has its own shuffle
+        for order, number in enumerate(numbers):
+            source, count = source_of(number, self._shares)
+            passes, place = divmod(count, len(self.datasets[source]))
+            wanted[source, passes].append((order, place))
+        found: dict[int, tuple[int, int]] = {}
+        for (source, passes), rows in wanted.items():
+            orders, places = np.array(rows).T
+            if seed is not None:
+                places = shuffled(places, len(self.datasets[source]), seed, passes * len(self.datasets) + source)
+            found |= {order: (source, place) for order, place in zip(orders.tolist(), places.tolist(), strict=True)}
+        return [found[order] for order in range(len(found))]
+
     def _row(self, number: int) -> Any:
-        return self._row_of_stream(self._epoch * len(self) + number, None)
+        ((source, place),) = self._sources([self._epoch * len(self) + number], None)
+        return self.datasets[source][place]
 
-    def _row_of_stream(self, number: int, seed: int | None) -> Any:
-        source, count = source_of(number, self._shares)
-        data = self.datasets[source]
-        passes, place = divmod(count, len(data))
-        if seed is not None:
-            place = shuffled(np.array([place]), len(data), seed, passes * len(self.datasets) + source)[0]
-        return data[place]
-
-    def _batch(self, places: NDArray[np.int64], seed: int | None, epoch: int) -> Any:
-        return stacked([self._row_of_stream(epoch * len(self) + place, seed) for place in places.tolist()])
+    def _batches_at(self, places: NDArray[np.int64], seed: int | None, epoch: int) -> Iterator[Any]:
+        sources = self._sources((epoch * len(self) + place for place in places.ravel().tolist()), seed)
+        batch_size = places.shape[1]
+        for first in range(0, len(sources), batch_size):
+            yield stacked([self.datasets[source][place] for source, place in sources[first : first + batch_size]])

@@ -131,6 +131,7 @@ def read_model(path: StrPath, split: tuple[Step, ...] | None = None) -> Model:
     return model if split is None else replace(model, split=split)
 
 
+@_collector_paused()
 def write_model(
     model: Model,
     path: StrPath,

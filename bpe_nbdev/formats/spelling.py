@@ -109,16 +109,17 @@ def from_spellings(
 # %% ../../nbs/04_formats/06_spelling.ipynb #f50a90a0
 def ids_in_merges(model: Model) -> set[int]:
     """The ids that merging starts from, joins or makes."""
-    return {*model.merges.ravel().tolist(), *model.byte_ids.tolist()}
+    return {*np.flatnonzero(np.bincount(model.merges.ravel())).tolist(), *model.byte_ids.tolist()}
 
 
 def spellings(model: Model, program: str) -> list[str]:
     """The name of each id, or `ValueError` if `program` could not tell them apart."""
-    tokens = model.tokens()
-    names = [spell(token) or _FILLER.format(token_id) for token_id, token in enumerate(tokens)]
+    spelt = spell(model.token_data)  # all at once, with a character for each byte
+    spans = pairwise(model.token_offsets.tolist())
+    names = [spelt[start:end] or _FILLER.format(token_id) for token_id, (start, end) in enumerate(spans)]
     merged = ids_in_merges(model)
     for token in model.added:
-        text = tokens[token.id].decode()
+        text = model.token(token.id).decode()
         if token.id in merged and text != names[token.id]:
             raise ValueError(f'{program} cannot hold {text!r} both as an added token and in merges: export as "c"')
         names[token.id] = text

@@ -10,6 +10,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self, SupportsIndex, overload
 
@@ -113,7 +114,7 @@ class OpTokenizer:
         """The id of one token, or of each of several. An unknown token gives `unk_id`."""
         if isinstance(tokens, str):
             return self.vocab.get(tokens, self.unk_id)
-        return [self.vocab.get(token, self.unk_id) for token in tokens]
+        return list(map(self.vocab.get, tokens, repeat(self.unk_id)))
 
     @overload
     def convert_ids_to_tokens(self, ids: Iterable[int]) -> list[str]: ...
@@ -123,7 +124,7 @@ class OpTokenizer:
         """The token of one id, or of each of several. An unknown id gives `[UNK]`."""
         plain: Any = ids.tolist() if hasattr(ids, "tolist") else ids  # an array or a tensor, of any rank
         if isinstance(plain, Iterable):
-            return [self.ids_to_tokens.get(operator.index(token_id), "[UNK]") for token_id in plain]
+            return list(map(self.ids_to_tokens.get, map(operator.index, plain), repeat("[UNK]")))
         return self.ids_to_tokens.get(operator.index(plain), "[UNK]")
 
     def decode(self, ids: Iterable[int] | SupportsIndex, skip_special_tokens: bool = False) -> str:

@@ -8,6 +8,7 @@ __all__ = ['number_tokens', 'several', 'checked_text', 'checked_table', 'TokenTa
 # %% ../../nbs/12_lexical/07_tables.ipynb #e46faac2
 import operator
 from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse
 from typing import Any, ClassVar, Self, TypeVar
 
 from ..support.errors import whole_number
@@ -86,12 +87,13 @@ class TokenTable:
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:
         """Join the tokens, without padding. `skip_special` also leaves out unknown and end-of-text tokens."""
+        plain: Any = ids.tolist() if hasattr(ids, "tolist") else ids  # an array or a tensor
         try:
-            tokens = [self.id_to_token[operator.index(token_id)] for token_id in ids]
+            tokens = list(map(self.id_to_token.__getitem__, map(operator.index, plain)))
         except KeyError as error:
             raise ValueError(f"id {error} is not in this vocabulary: did another tokenizer make it?") from None
-        hidden = (self.PAD, self.UNK, self.EOS) if skip_special else (self.PAD,)
-        return self._SEPARATOR.join(token for token in tokens if token not in hidden)
+        hidden = {self.PAD, self.UNK, self.EOS} if skip_special else {self.PAD}
+        return self._SEPARATOR.join(filterfalse(hidden.__contains__, tokens))
 
     def to_dict(self) -> dict[str, dict[str, int]]:
         """A copy of the table, as `{"token_to_id": {...}}`."""

@@ -68,6 +68,7 @@ website:
           - 02_csrc/14_sweeps.ipynb
           - 02_csrc/15_joins.ipynb
           - 02_csrc/19_cache.ipynb
+          - 02_csrc/19_cache_keys.ipynb
           - 02_csrc/21_queue.ipynb
           - 02_csrc/21_queue_phrases.ipynb
           - 02_csrc/24_cuts.ipynb

@@ -70,8 +70,7 @@ static bpe_status visit_segments(segmenter *s, span text, int pass_number) {
     if (pass_number == 2 || !text.length) return visit_ordinary(s, text);
     const bpe_tokenizer *t = s->tokenizer;
     const added_pass *pass = &t->passes[pass_number];
-    const unsigned switches = t->model.switches;
-    if (pass_number == 1) TRY(rewrite(&s->rewriter, switches, s->place != IN_SEGMENT, s->poller, &text));
+    if (pass_number == 1) TRY(rewrite(&s->rewriter, t, s->place != IN_SEGMENT, s->poller, &text));
     const uint8_t *done = text.data, *end = text.data + text.length, *p = done;
     while ((s->allowed ? pass->any : pass->any_ordinary) && (p = next_candidate(pass, p, end))) {
         TRY(report_work(s->poller, t->longest_added));

@@ -34,6 +34,15 @@ enum {
 #define MAY_BE_UNUSED __attribute__((unused))
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL(times) PRAGMA(GCC unroll times)
+#elif defined(_M_X64) && !defined(_M_ARM64EC) && !defined(__clang__) && !defined(BPE_PORTABLE)
+#include <intrin.h>
+#define MICROSOFT_X86
+#define PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define LIKELY(condition) (condition)
+#define ALWAYS_INLINE __forceinline
+#define NEVER_INLINE __declspec(noinline)
+#define MAY_BE_UNUSED
+#define UNROLL(times)
 #else
 #define PREFETCH(address) ((void)0)
 #define LIKELY(condition) (condition)
@@ -59,16 +68,31 @@ typedef struct {
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
-/* Little-endian on any machine and at any alignment. Compilers turn each into one load. */
+/* Little-endian on any machine and at any alignment. Compilers turn each into one instruction. */
 static inline uint32_t read_u32(const uint8_t *p) {
     return (uint32_t)p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24;
 }
 static inline uint64_t read_u64(const uint8_t *p) { return read_u32(p) | (uint64_t)read_u32(p + 4) << 32; }
+static inline void write_u64(uint8_t *p, uint64_t word) {
+    UNROLL(8)
+    for (int i = 0; i < 8; i++) p[i] = (uint8_t)(word >> 8 * i);
+}
 
 /* The places of the lowest and the highest bit that is set. At least one is. */
 #if defined(__GNUC__) && !defined(BPE_PORTABLE)
 static inline size_t lowest_bit(uint64_t bits) { return (size_t)__builtin_ctzll(bits); }
-static inline size_t highest_bit(uint64_t bits) { return 63 - (size_t)__builtin_clzll(bits); }
+static inline size_t highest_bit(uint64_t bits) { return 63 ^ (size_t)__builtin_clzll(bits); }
+#elif defined(MICROSOFT_X86)
+static inline size_t lowest_bit(uint64_t bits) {
+    unsigned long place;
+    _BitScanForward64(&place, bits);
+    return place;
+}
+static inline size_t highest_bit(uint64_t bits) {
+    unsigned long place;
+    _BitScanReverse64(&place, bits);
+    return place;
+}
 #else
 static inline size_t highest_bit(uint64_t bits) {
     size_t place = 0;

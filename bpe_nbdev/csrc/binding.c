@@ -33,6 +33,9 @@ static void release_free_memory(void) {}
 static uint64_t hash_seed; /* drawn when the module is loaded */
 #define BPE_HASH_SEED hash_seed
 
+static unsigned most_vectors = 2; /* tests lower it */
+#define BPE_MOST_VECTORS most_vectors
+
 #include "bpe.c"
 #include "cuts.c"
 #include "count.c"

@@ -2,8 +2,6 @@
 // %% nbs/02_csrc/34_binding_files.ipynb cell 1 fence 0
 #include "json_lines.c"
 
-static bool use_vectors; /* set when the module is loaded */
-
 /* Pass over blocks of valid characters of up to three bytes. What is returned is the start of a character. */
 static WITH_VECTORS const uint8_t *skip_valid_blocks(const uint8_t *p, const uint8_t *end) {
 #ifdef HAS_VECTORS
@@ -29,7 +27,7 @@ static WITH_VECTORS const uint8_t *skip_valid_blocks(const uint8_t *p, const uin
 static size_t quick_utf8_prefix(span text) {
     const uint8_t *p = text.data, *end = p + text.length;
     for (size_t valid = 1; valid; p += valid) {
-        if (use_vectors) p = skip_valid_blocks(p, end);
+        if (host_vectors) p = skip_valid_blocks(p, end);
         valid = utf8_prefix((span){p, smaller(64, (size_t)(end - p))});
     }
     return (size_t)(p - text.data);

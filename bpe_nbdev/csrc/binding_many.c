@@ -73,8 +73,9 @@ static void reuse_ids(handle *h, id_list *ids) {
 #define FEW_IDS_HELD (1 << 14)
 #define STRETCH (1 << 16) /* of a long text, in bytes */
 
-/* Empty the list into one of 16-bit ids. */
-static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
+/* Empty e->out into a list of 16-bit ids. */
+static bpe_status narrow_ids(bpe_encoder *e, byte_list *narrow) {
+    id_list *ids = &e->out;
     TRY(byte_list_reserve(narrow, 2 * ids->count));
     uint16_t *restrict to = (void *)(narrow->items + narrow->count);
     const uint32_t *restrict from = ids->items;
@@ -83,23 +84,24 @@ static bpe_status narrow_ids(id_list *ids, byte_list *narrow) {
         for (int i = 0; i < 16; i++) to[i] = (uint16_t)from[i];
     while (left--) *to++ = (uint16_t)*from++;
     narrow->count += 2 * ids->count;
+    e->ids_taken += ids->count;
     ids->count = 0;
     return BPE_OK;
 }
 
-/* Like encode_text. A long text goes in stretches, from one safe cut to the next. */
+/* Like queue_text. A long text goes in stretches, from one safe cut to the next. */
 static bpe_status encode_narrowly(bpe_encoder *e, span text, const uint8_t *allowed, byte_list *narrow) {
     const unsigned eos = e->flags & BPE_ADD_EOS;
     e->flags -= eos;
     for (size_t cut;
          text.length > 2 * STRETCH && (cut = find_cut(e->tokenizer, text, STRETCH, text.length, false));) {
         TRY(encode_text(e, (span){text.data, cut}, allowed));
-        TRY(narrow_ids(&e->out, narrow));
+        TRY(narrow_ids(e, narrow));
         text = (span){text.data + cut, text.length - cut};
         e->flags |= CONTINUES;
     }
     e->flags += eos;
-    return encode_text(e, text, allowed);
+    return queue_text(e, text, allowed);
 }
 
 // %% nbs/02_csrc/31_binding_many.ipynb cell 2 fence 1
@@ -118,20 +120,10 @@ static bpe_status encode_head(bpe_encoder *e, span text, const uint8_t *allowed,
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/31_binding_many.ipynb cell 2 fence 2
-static bpe_status encode_fragment(bpe_encoder *e, span fragment) {
-    size_t first = e->out.count;
-    TRY(encode_uncached(e, fragment, true));
-    return expand_hidden(&e->tokenizer->model, &e->out, first);
-}
-
-static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
-                              double dropout, uint64_t first_seed, size_t enough, uint64_t *ends) {
-    unsigned flags = e->flags;
-    /* Room costs nothing until it is written to. A code point may be three bytes. */
-    size_t likely = smaller(texts->size + 2 * texts->wide_size, 1 << 26) + (SHORT_PIECE + 1) * QUEUE_ROOM;
-    if (flags & LEND_IDS) likely = (size_t)1 << bits_for(likely); /* so that it fits the later jobs too */
-    TRY(flags & NARROW_IDS ? byte_list_reserve(narrow, 2 * likely) : id_list_reserve(&e->out, likely));
+// %% nbs/02_csrc/31_binding_many.ipynb cell 3 fence 0
+static bpe_status queue_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
+                             double dropout, uint64_t first_seed, size_t enough) {
+    const unsigned flags = e->flags;
     dropper d = {0};
     if (dropout) start_dropout(&d, e, dropout);
     for (size_t i = 0; i < texts->texts.count; i++) {
@@ -142,18 +134,32 @@ static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narro
         span text;
         TRY(next_text(texts, &text));
         if (i == 0 || !(flags & AS_PIECES)) set_seed(&d, first_seed + i);
-        TRY(flags & AS_PIECES      ? (dropout ? dropout_piece(&d, text) : encode_piece(e, text))
-            : flags & AS_FRAGMENTS ? encode_fragment(e, text)
+        TRY(flags & AS_PIECES      ? (dropout ? dropout_piece(&d, text) : queue_piece(e, text))
+            : flags & AS_FRAGMENTS ? encode_uncached(e, text, true)
             : flags & AS_SEGMENTS  ? visit_ordinary(&e->segmenter, text)
             : flags & NARROW_IDS   ? encode_narrowly(e, text, allowed, narrow)
             : enough               ? encode_head(e, text, allowed, enough)
-                                   : encode_text(e, text, allowed));
-        ends[i] = narrow->count / 2 + e->out.count;
-        if (flags & NARROW_IDS && e->out.count >= FEW_IDS_HELD) TRY(narrow_ids(&e->out, narrow));
+                                   : queue_text(e, text, allowed));
+        TRY(queue_id(e, END_OF_TEXT));
+        if (flags & NARROW_IDS && e->out.count >= FEW_IDS_HELD) TRY(narrow_ids(e, narrow));
     }
-    return flags & NARROW_IDS ? narrow_ids(&e->out, narrow) : BPE_OK;
+    return BPE_OK;
 }
 
+static bpe_status encode_each(bpe_encoder *e, text_list *texts, byte_list *narrow, const uint8_t *allowed,
+                              double dropout, uint64_t first_seed, size_t enough, uint64_t *ends) {
+    const unsigned flags = e->flags;
+    /* Room costs nothing until it is written to. A code point may be three bytes. */
+    size_t likely = smaller(texts->size + 2 * texts->wide_size, 1 << 26) + (SHORT_PIECE + 1) * QUEUE_ROOM;
+    if (flags & LEND_IDS) likely = (size_t)1 << bits_for(likely); /* so that it fits the later jobs too */
+    TRY(flags & NARROW_IDS ? byte_list_reserve(narrow, 2 * likely) : id_list_reserve(&e->out, likely));
+    e->text_ends = ends;
+    e->ids_taken = 0;
+    TRY(finish_queue(e, queue_each(e, texts, narrow, allowed, dropout, first_seed, enough)));
+    return flags & NARROW_IDS ? narrow_ids(e, narrow) : BPE_OK;
+}
+
+// %% nbs/02_csrc/31_binding_many.ipynb cell 4 fence 0
 static PyObject *copy_out(const void *data, size_t size) {
     PyObject *copy = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (!copy || !size) return copy;
@@ -211,7 +217,7 @@ static PyObject *py_encode_many(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/31_binding_many.ipynb cell 3 fence 0
+// %% nbs/02_csrc/31_binding_many.ipynb cell 5 fence 0
 static bpe_status find_spellings(const bpe_tokenizer *t, const added_pass *pass, span text, poller *w,
                                  id_list *found) {
     for (const uint8_t *p = text.data, *end = p + text.length;
@@ -253,7 +259,7 @@ static PyObject *py_spellings(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/31_binding_many.ipynb cell 3 fence 1
+// %% nbs/02_csrc/31_binding_many.ipynb cell 5 fence 1
 static bpe_status list_pieces_of(void *list, span text, size_t start, const size_t *ends, size_t count) {
     for (size_t i = 0; i < count; start = ends[i++]) {
         PyObject *piece = bytes_of((span){text.data + start, ends[i] - start});
@@ -271,7 +277,7 @@ static PyObject *py_split(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&y*p", to_handle, &h, &text, &use_blocks)) return NULL;
     PyObject *pieces = PyList_New(0);
     splitter s = h->tokenizer->splitter;
-    s.use_blocks &= use_blocks;
+    if (!use_blocks) s.vectors = NO_VECTORS;
     if (pieces && split_text(&s, span_of(&text), list_pieces_of, pieces) != BPE_OK) Py_CLEAR(pieces);
     free(s.room.items);
     PyBuffer_Release(&text);

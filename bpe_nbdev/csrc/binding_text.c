@@ -12,9 +12,36 @@ static inline uint32_t packed_utf8(uint32_t code) {
     return code < 0x80 ? one : code < 0x800 ? two : three;
 }
 
+#ifdef IS_X86
+static inline WITH_WIDE_VECTORS uint8_t *wide_write_packed(uint8_t *out, const uint32_t *packed) {
+    const __m512i words = _mm512_loadu_si512(packed);
+    const __m512i lengths =
+        _mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0F0F0F, 0x0B0B0B0B, 0x07070707, 0x03030303));
+    const uint64_t wanted = _mm512_cmplt_epu8_mask(_mm512_set1_epi32(0x03020100), lengths);
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(wanted, words));
+    return out + _mm_popcnt_u64(wanted);
+}
+#endif
+
+/* There is room for 64 bytes. */
+static ALWAYS_INLINE uint8_t *write_packed(uint8_t *out, const uint32_t *packed, bool is_wide) {
+    IF_WIDE(is_wide, return wide_write_packed(out, packed));
+    UNROLL(16)
+    for (int i = 0; i < CODES_AT_ONCE; i++) {
+        uint32_t word = packed[i];
+        const uint8_t bytes[] = {(uint8_t)word, (uint8_t)(word >> 8), (uint8_t)(word >> 16),
+                                 (uint8_t)(word >> 24)};
+        memcpy(out, bytes, 4);
+        out += word >> 24;
+    }
+    return out;
+}
+
+// %% nbs/02_csrc/30_binding_text.ipynb cell 2 fence 0
 /* Return the end of what was written, or NULL if some code is a surrogate or needs four bytes. `width` is the
  * bytes in each code. */
-static ALWAYS_INLINE uint8_t *write_at_once(uint8_t *restrict out, const void *restrict codes, int width) {
+static ALWAYS_INLINE uint8_t *write_at_once(uint8_t *restrict out, const void *restrict codes, int width,
+                                            bool is_wide) {
     const uint64_t beyond_ascii = width == 1   ? HIGH_BITS
                                   : width == 2 ? UINT64_C(0xFF80FF80FF80FF80)
                                                : UINT64_C(0xFFFFFF80FFFFFF80);
@@ -35,23 +62,16 @@ static ALWAYS_INLINE uint8_t *write_at_once(uint8_t *restrict out, const void *r
         unusual |= (uint32_t)is_surrogate(code) | code >> 16;
         packed[i] = packed_utf8(code);
     }
-    if (unusual) return NULL;
-    UNROLL(16)
-    for (int i = 0; i < CODES_AT_ONCE; i++) {
-        uint32_t word = packed[i];
-        const uint8_t bytes[] = {(uint8_t)word, (uint8_t)(word >> 8), (uint8_t)(word >> 16),
-                                 (uint8_t)(word >> 24)};
-        memcpy(out, bytes, 4);
-        out += word >> 24;
-    }
-    return out;
+    return unusual ? NULL : write_packed(out, packed, is_wide);
 }
 
 /* Return the end of what was written, or NULL at a surrogate. */
-static ALWAYS_INLINE uint8_t *write_codes(uint8_t *out, const uint8_t *codes, size_t count, int width) {
+static ALWAYS_INLINE uint8_t *write_codes(uint8_t *out, const uint8_t *codes, size_t count, int width,
+                                          bool is_wide) {
     for (size_t taken; count; count -= taken, codes += taken * (size_t)width) {
         taken = smaller(count, CODES_AT_ONCE);
-        uint8_t *end = taken == CODES_AT_ONCE ? write_at_once(out, codes, width) : NULL;
+        PREFETCH((const void *)((uintptr_t)codes + 2048)); /* which may lie past the end */
+        uint8_t *end = taken == CODES_AT_ONCE ? write_at_once(out, codes, width, is_wide) : NULL;
         for (size_t i = 0; !end && i < taken; i++) {
             uint32_t code = PyUnicode_READ(width, codes, (Py_ssize_t)i);
             if (is_surrogate(code)) return NULL;
@@ -62,14 +82,33 @@ static ALWAYS_INLINE uint8_t *write_codes(uint8_t *out, const uint8_t *codes, si
     return out;
 }
 
+static ALWAYS_INLINE uint8_t *write_str(uint8_t *out, PyObject *str, bool is_wide) {
+    const size_t count = (size_t)PyUnicode_GET_LENGTH(str), width = PyUnicode_KIND(str);
+    const void *codes = PyUnicode_DATA(str);
+    if (width == 1) return write_codes(out, codes, count, 1, is_wide);
+    return width == 2 ? write_codes(out, codes, count, 2, is_wide)
+                      : write_codes(out, codes, count, 4, is_wide);
+}
+
+static WITH_WIDE_VECTORS uint8_t *wide_write_str(uint8_t *out, PyObject *str) {
+    return write_str(out, str, true);
+}
+
+// %% nbs/02_csrc/30_binding_text.ipynb cell 3 fence 0
+static vector_level host_vectors; /* set when the module is loaded */
+
+static PyObject *py_limit_vectors(PyObject *Py_UNUSED(module), PyObject *args) {
+    if (!PyArg_ParseTuple(args, "I", &most_vectors)) return NULL;
+    host_vectors = best_vectors();
+    return PyLong_FromLong(host_vectors);
+}
+
 /* Point *text at the UTF-8 of a str, which is written to `scratch`. A surrogate is a BPE_BAD_ARGUMENT. */
 static bpe_status write_utf8(PyObject *str, byte_list *scratch, span *text) {
     const size_t count = (size_t)PyUnicode_GET_LENGTH(str), width = PyUnicode_KIND(str);
-    const void *codes = PyUnicode_DATA(str);
-    TRY(byte_list_reserve(scratch, smaller(width + 1, 4) * count + 4));
-    uint8_t *end = width == 1   ? write_codes(scratch->items, codes, count, 1)
-                   : width == 2 ? write_codes(scratch->items, codes, count, 2)
-                                : write_codes(scratch->items, codes, count, 4);
+    TRY(byte_list_reserve(scratch, smaller(width + 1, 4) * count + 64));
+    uint8_t *end = host_vectors == WIDE_VECTORS ? wide_write_str(scratch->items, str)
+                                                : write_str(scratch->items, str, false);
     if (!end) return BPE_BAD_ARGUMENT;
     *text = (span){scratch->items, (size_t)(end - scratch->items)};
     return BPE_OK;
@@ -94,7 +133,7 @@ static PyObject *fail_on_surrogate(PyObject *str) {
     return NULL;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 1 fence 1
+// %% nbs/02_csrc/30_binding_text.ipynb cell 4 fence 0
 static inline span span_of(const Py_buffer *view) { return (span){view->buf, (size_t)view->len}; }
 static inline span span_of_bytes(PyObject *bytes) {
     return (span){(uint8_t *)PyBytes_AsString(bytes), (size_t)Py_SIZE(bytes)};
@@ -133,7 +172,7 @@ static bool view_text(PyObject *text, Py_buffer *view) {
     return viewed;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 0
+// %% nbs/02_csrc/30_binding_text.ipynb cell 8 fence 0
 /* A `str` or `bytes` as it is, and anything else that is text as a copy. Takes over the reference. */
 static PyObject *frozen(PyObject *text) {
     if (PyUnicode_CheckExact(text) || PyBytes_CheckExact(text)) return text;
@@ -167,7 +206,7 @@ static PyObject *py_take(PyObject *Py_UNUSED(module), PyObject *args) {
     return tuple;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 5 fence 1
+// %% nbs/02_csrc/30_binding_text.ipynb cell 8 fence 1
 DEFINE_LIST(view_list, Py_buffer)
 DEFINE_LIST(span_list, span)
 
@@ -209,7 +248,7 @@ static inline bool add_str(text_list *list, PyObject *str) {
     return add_span(list, text);
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 6 fence 0
+// %% nbs/02_csrc/30_binding_text.ipynb cell 9 fence 0
 
 typedef struct {
     const uint64_t *items; /* start, end, start, end, ... */
@@ -244,7 +283,7 @@ static bool add_pair(text_list *list, PyObject *pair) {
     return true;
 }
 
-// %% nbs/02_csrc/30_binding_text.ipynb cell 6 fence 1
+// %% nbs/02_csrc/30_binding_text.ipynb cell 9 fence 1
 static bool add_each(text_list *list, PyObject *tuple) {
     Py_ssize_t count = PyTuple_Size(tuple);
     bool good = span_list_reserve(&list->texts, (size_t)count) == BPE_OK || PyErr_NoMemory();

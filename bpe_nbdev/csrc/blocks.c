@@ -7,16 +7,37 @@
 
 /* Like lowest_bit, but any number will do if no bit is set. A test for that would become a branch. */
 static ALWAYS_INLINE WITH_VECTORS size_t lowest_bit_or_any(uint64_t bits) {
-#if defined(HAS_VECTORS) && defined(__x86_64__)
+#ifdef IS_X86
     return (size_t)_tzcnt_u64(bits);
 #else
     return lowest_bit(bits | UINT64_C(1) << 63);
 #endif
 }
 
+#ifdef IS_X86
+static inline WITH_WIDE_VECTORS size_t *wide_write_places(size_t *next, size_t start, uint64_t bits) {
+    __m512i wanted = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7);
+    const __m512i eights = _mm512_mullo_epi64(wanted, WIDE_SPLAT(8));
+    const __m512i up_to_63 = _mm512_add_epi64(eights, WIDE_WORDS(0x0706050403020100));
+    const __m512i places = _mm512_maskz_compress_epi8(bits, up_to_63);
+    size_t *end = next + _mm_popcnt_u64(bits);
+    do {
+        UNROLL(4)
+        for (int i = 0; i < 4; i++, next += 8) {
+            __m512i spread = _mm512_maskz_permutexvar_epi8(UINT64_C(0x0101010101010101), wanted, places);
+            _mm512_storeu_si512(next, _mm512_add_epi64(spread, WIDE_WORDS(start)));
+            wanted = _mm512_add_epi64(wanted, WIDE_WORDS(8));
+        }
+    } while (next < end);
+    return end;
+}
+#endif
+
 /* Append `start` plus the place of each bit. It writes eight at a time, whether or not there are so many,
  * which leaves fewer branches to predict. */
-static inline WITH_VECTORS size_t *write_places(size_t *next, size_t start, uint64_t bits) {
+static ALWAYS_INLINE WITH_VECTORS size_t *write_places(size_t *next, size_t start, uint64_t bits,
+                                                       bool is_wide) {
+    IF_WIDE(is_wide, return wide_write_places(next, start, bits));
     uint64_t pairs = bits - (bits >> 1 & UINT64_MAX / 3),
              fours = (pairs & UINT64_MAX / 5) + (pairs >> 2 & UINT64_MAX / 5);
     size_t *end =
@@ -28,9 +49,7 @@ static inline WITH_VECTORS size_t *write_places(size_t *next, size_t start, uint
     return end;
 }
 
-#ifdef HAS_VECTORS
-
-// %% nbs/02_csrc/07_blocks.ipynb cell 8 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 0
 typedef struct {
     uint64_t upper, lower, letters, digits, others;
     uint64_t blanks, spaces; /* the space character alone; all whitespace */
@@ -50,28 +69,40 @@ static ALWAYS_INLINE WITH_VECTORS masks ascii_masks(block b) {
     return m;
 }
 
-/* Add the letters and punctuation beyond ASCII. The text goes on for three bytes after the block. */
-static ALWAYS_INLINE WITH_VECTORS masks with_wide_characters(masks m, block b, const uint8_t *p) {
+// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 1
+static ALWAYS_INLINE WITH_VECTORS masks with_common_letters(masks m, block b, bool minds_case) {
+    m.tails = between(b, 0x80, 0xBF);
+    uint64_t from_4e00 = between(b, 0xE5, 0xE9) | (equal_to(b, 0xE4) & between(b, 0xB8, 0xBF) >> 1);
+    uint64_t chinese = (from_4e00 & m.tails >> 1 & m.tails >> 2) * 7;
+    uint64_t cyrillic = minds_case ? 0 : (between(b, 0xD0, 0xD1) & m.tails >> 1) * 3;
+    m.upper |= chinese;
+    m.lower |= chinese;
+    m.letters |= chinese | cyrillic;
+    m.hard &= ~m.letters;
+    return m;
+}
+
+/* Add the other letters and the punctuation. The text goes on for three bytes after the block. */
+static ALWAYS_INLINE WITH_VECTORS masks with_other_characters(masks m, block b) {
     static const uint32_t on_each_byte[] = {0, 0, 0x0101, 0x010101,
                                             0x01010101}; /* by size; none on an invalid byte */
     uint8_t classes[64 + 3] = {0};
-    m.tails = m.hard & ~having(b, 0x40);
     for (uint64_t firsts = m.hard & ~m.tails; firsts; firsts &= firsts - 1) {
         size_t place = lowest_bit(firsts);
-        character c = character_at(p + place, p + place + 4);
+        character c = character_at(b.bytes + place, b.bytes + place + 4);
         uint32_t spread = c.bits * on_each_byte[c.size];
         memcpy(classes + place, &spread, sizeof spread);
     }
-    block wide = block_at(classes);
-    m.upper |= having(wide, UPPER);
-    m.lower |= having(wide, LOWER);
-    m.letters |= having(wide, LETTER);
-    m.others |= having(wide, OTHER);
+    block classed = {classes, b.is_wide};
+    m.upper |= having(classed, UPPER);
+    m.lower |= having(classed, LOWER);
+    m.letters |= having(classed, LETTER);
+    m.others |= having(classed, OTHER);
     m.hard &= ~(m.letters | m.others);
     return m;
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 9 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 10 fence 0
 static inline uint64_t run_starts(uint64_t mask) { return mask & ~(mask << 1); }
 
 static inline uint64_t gpt2_starts(masks m, split_family family) {
@@ -81,7 +112,7 @@ static inline uint64_t gpt2_starts(masks m, split_family family) {
     return (words & ~(m.blanks << 1)) | run_starts(m.spaces) | last_spaces | (m.digits ^ digits);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 12 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 0
 /* The runs of `mask` that come straight after a byte of `before`. */
 static inline uint64_t runs_after(uint64_t before, uint64_t mask) {
     return mask & ~(mask + (mask & before << 1));
@@ -100,15 +131,16 @@ static ALWAYS_INLINE uint64_t llama3_starts(masks m, uint64_t newlines, unsigned
         flat &= flat >> step;
     }
 
-    uint64_t groups = run_starts(m.digits), long_enough = m.digits;
+    uint64_t groups = most_digits == 1 ? m.digits : run_starts(m.digits), long_enough = m.digits;
     for (unsigned i = 1; i <= most_digits; i++) long_enough &= m.digits << i;
-    for (uint64_t next = groups; (next = next << most_digits & long_enough);) groups |= next;
+    for (uint64_t next = groups; most_digits > 1 && (next = next << most_digits & long_enough);)
+        groups |= next;
 
     return punctuation | words | groups | run_starts(m.spaces & ~attached) | run_starts(indentation) |
            last_spaces;
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 12 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 1
 static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned most_digits) {
     uint64_t caseless = m->upper & m->lower, capitals = m->upper & ~caseless, marks = caseless & m->others;
     uint64_t in_words = runs_after(m->letters, marks);
@@ -118,16 +150,17 @@ static ALWAYS_INLINE uint64_t o200k_starts(masks *m, uint64_t newlines, unsigned
     return llama3_starts(*m, newlines, most_digits) | (capitals & (m->lower & ~caseless) << 1);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 0
+// %% nbs/02_csrc/07_blocks.ipynb cell 14 fence 0
 /* The cuts in the 64 bytes at p, and in *easy the number of bytes before the first hard one. Only `left` of
  * the bytes are text, and those after its end count as hard. */
 static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, size_t left, split_family family,
-                                                      unsigned digits, size_t *easy) {
+                                                      unsigned digits, bool is_wide, size_t *easy) {
     uint8_t padded[BLOCK_READ];
     if (!LIKELY(left >= BLOCK_READ)) p = memcpy(memset(padded, 0, BLOCK_READ), p, left);
-    block b = block_at(p);
+    block b = {p, is_wide};
     masks m = ascii_masks(b);
-    if (m.hard) m = with_wide_characters(m, b, p);
+    if (m.hard) m = with_common_letters(m, b, family == O200K);
+    if (m.hard) m = with_other_characters(m, b);
     if (!LIKELY(left >= 64)) {
         m.others &= ~(UINT64_MAX << left);
         m.hard |= UINT64_MAX << left;
@@ -150,19 +183,19 @@ static ALWAYS_INLINE WITH_VECTORS uint64_t block_cuts(const uint8_t *p, size_t l
     return *easy < 2 ? 0 : starts & ((UINT64_C(1) << (*easy - 1)) - 1) & ~UINT64_C(1);
 }
 
-// %% nbs/02_csrc/07_blocks.ipynb cell 13 fence 1
+// %% nbs/02_csrc/07_blocks.ipynb cell 14 fence 1
 /* Take blocks until the batch is full, the text nearly ends or one stops short. Return the position that the
  * caller must pass before blocks are worth trying again. */
-static ALWAYS_INLINE WITH_VECTORS size_t take_blocks(split_family family, unsigned digits, span text,
-                                                     size_t start, size_t *ends, size_t *count) {
+static ALWAYS_INLINE WITH_VECTORS size_t take_blocks(split_family family, unsigned digits, bool is_wide,
+                                                     span text, size_t start, size_t *ends, size_t *count) {
     size_t found = *count, resume = start;
     while (found < BATCH && text.length - start >= WORTH_A_BLOCK) {
         size_t easy;
         PREFETCH((const void *)((uintptr_t)text.data + start + 2048)); /* which may lie past the end */
-        uint64_t cuts = block_cuts(text.data + start, text.length - start, family, digits, &easy);
+        uint64_t cuts = block_cuts(text.data + start, text.length - start, family, digits, is_wide, &easy);
         resume = start + easy;
         if (!cuts) break;
-        found = (size_t)(write_places(ends + found, start, cuts) - ends);
+        found = (size_t)(write_places(ends + found, start, cuts, is_wide) - ends);
         start += highest_bit(cuts);
         if (easy < 64) break;
     }
@@ -170,18 +203,28 @@ static ALWAYS_INLINE WITH_VECTORS size_t take_blocks(split_family family, unsign
     return resume;
 }
 
-static WITH_VECTORS size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
-                                        size_t *count) {
+static ALWAYS_INLINE WITH_VECTORS size_t take_family(const split_rule *rule, bool is_wide, span text,
+                                                     size_t start, size_t *ends, size_t *count) {
     switch (rule->family) {
-    case GPT2: return take_blocks(GPT2, 0, text, start, ends, count);
+    case GPT2: return take_blocks(GPT2, 0, is_wide, text, start, ends, count);
     case LLAMA3:
-    case CL100K: return take_blocks(LLAMA3, rule->digits, text, start, ends, count);
-    default: return take_blocks(rule->family, rule->digits, text, start, ends, count);
+    case CL100K: return take_blocks(LLAMA3, rule->digits, is_wide, text, start, ends, count);
+    default: return take_blocks(rule->family, rule->digits, is_wide, text, start, ends, count);
     }
 }
-#else
-static size_t split_blocks(const split_rule *rule, span text, size_t start, size_t *ends, size_t *count) {
-    (void)rule, (void)text, (void)ends, (void)count;
-    return start;
+
+static WITH_VECTORS size_t split_narrow_blocks(const split_rule *rule, span text, size_t start, size_t *ends,
+                                               size_t *count) {
+    return take_family(rule, false, text, start, ends, count);
 }
-#endif
+
+static MAY_BE_UNUSED WITH_WIDE_VECTORS size_t split_wide_blocks(const split_rule *rule, span text,
+                                                                size_t start, size_t *ends, size_t *count) {
+    return take_family(rule, true, text, start, ends, count);
+}
+
+static inline size_t split_blocks(const split_rule *rule, vector_level vectors, span text, size_t start,
+                                  size_t *ends, size_t *count) {
+    IF_WIDE(vectors == WIDE_VECTORS, return split_wide_blocks(rule, text, start, ends, count));
+    return split_narrow_blocks(rule, text, start, ends, count);
+}

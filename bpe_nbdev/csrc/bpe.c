@@ -19,6 +19,7 @@
 #include "normalize.c"
 #include "added.c"
 #include "cache.c"
+#include "keys.c"
 #include "encoder.c"
 #include "queue.c"
 #include "phrases.c"

@@ -56,7 +56,7 @@ static ALWAYS_INLINE piece_key key_of(const uint8_t *p, size_t length, const uin
 
 // %% nbs/02_csrc/19_cache.ipynb cell 12 fence 0
 #define MAX_CACHED_PIECE 256
-#define COPIED_IDS 4 /* ids are copied so many at a time, so every list has that many to spare */
+#define COPIED_IDS 8 /* ids are copied so many at a time, so every list has that many to spare */
 
 /* A record is 32-bit words: the key, the number of ids, the ids, and for a long piece its bytes. */
 enum { RECORD_COUNT = 4, RECORD_IDS = 5, LONGEST_RECORD = RECORD_IDS + MAX_CACHED_PIECE / 4 * 5 };

@@ -1,53 +1,37 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/02_csrc/22_encode.ipynb cell 6 fence 0
-static bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
-    size_t extra = 0, from = out->count;
-    for (size_t i = first; m->public_size < m->vocab_size && i < from; i++)
-        if (!LIKELY(out->items[i] < m->public_size)) extra += token_of(m, out->items[i]).length - 1;
-    if (extra) TRY(id_list_reserve(out, extra));
-    for (size_t to = out->count += extra; to > from;) {
-        uint32_t id = out->items[--from];
-        if (id < m->public_size) out->items[--to] = id;
-        else
-            for (size_t i = token_of(m, id).length; i--;)
-                out->items[--to] = byte_id(m, token_of(m, id).data[i]);
-    }
-    return BPE_OK;
-}
-
-// %% nbs/02_csrc/22_encode.ipynb cell 6 fence 1
-static bpe_status encode_with(bpe_encoder *e, splitter *s, span text) {
-    size_t first = e->out.count;
-    e->queue->count = 0; /* a failure may have left some */
-    TRY(split_text(s, text, e->words && !(e->flags & HEAP_ONLY) ? encode_phrases : queue_pieces, e));
-    TRY(empty_queue(e));
-    return expand_hidden(&e->tokenizer->model, &e->out, first);
+static bpe_status queue_with(bpe_encoder *e, splitter *s, span text) {
+    return split_text(s, text, e->words && !(e->flags & HEAP_ONLY) ? encode_phrases : queue_pieces, e);
 }
 
 static bpe_status encode_segment(void *encoder, span text) {
-    return encode_with(encoder, &((bpe_encoder *)encoder)->splitter, text);
+    return queue_with(encoder, &((bpe_encoder *)encoder)->splitter, text);
 }
 
 /* For text that has been split already. */
+static inline bpe_status queue_piece(bpe_encoder *e, span piece) {
+    return queue_with(e, &(splitter){.rule = &split_rules[0]}, piece);
+}
+
 static MAY_BE_UNUSED bpe_status encode_piece(bpe_encoder *e, span piece) {
-    return encode_with(e, &(splitter){.rule = &split_rules[0]}, piece);
+    return finish_queue(e, queue_piece(e, piece));
 }
 
 static bpe_status emit_id(void *encoder, uint32_t id) {
-    bpe_encoder *e = encoder;
-    if (id == BPE_NO_ID) return BPE_NO_SUCH_TOKEN;
-    TRY(id_list_reserve(&e->out, 1));
-    e->out.items[e->out.count++] = id;
-    return BPE_OK;
+    return id == BPE_NO_ID ? BPE_NO_SUCH_TOKEN : queue_id(encoder, id);
 }
 
-/* Append the text's ids to e->out. */
-static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed) {
+static bpe_status queue_text(bpe_encoder *e, span text, const uint8_t *allowed) {
     e->segmenter.allowed = e->flags & BPE_ALLOW_SPECIAL ? e->tokenizer->added_flags : allowed;
     e->segmenter.place = e->flags & CONTINUES ? IN_SEGMENT : AT_START;
     if (e->flags & BPE_ADD_BOS && !(e->flags & CONTINUES)) TRY(emit_id(e, e->tokenizer->model.bos_id));
     TRY(visit_segments(&e->segmenter, text, 0));
     return e->flags & BPE_ADD_EOS ? emit_id(e, e->tokenizer->model.eos_id) : BPE_OK;
+}
+
+/* Append the text's ids to e->out. */
+static bpe_status encode_text(bpe_encoder *e, span text, const uint8_t *allowed) {
+    return finish_queue(e, queue_text(e, text, allowed));
 }
 
 // %% nbs/02_csrc/22_encode.ipynb cell 7 fence 0
@@ -76,6 +60,7 @@ static void trim_scratch(bpe_encoder *e, size_t most) {
 void bpe_encoder_free(bpe_encoder *e) {
     if (!e) return;
     trim_scratch(e, 0);
+    if (e->queue) free(e->queue->long_pieces.items);
     bpe_encoder_free(e->words);
     void *owned[] = {e->cache.slots, e->cache.records.items, e->queue, e->lanes,
                      e->allowed,     e->seam_cache,          e};
@@ -86,7 +71,7 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
     if (encoder) *encoder = NULL;
     if (!tokenizer || !encoder) return BPE_BAD_ARGUMENT;
     bpe_encoder *e = calloc(1, sizeof *e);
-    if (!e || !(e->queue = malloc(sizeof *e->queue)) || !(e->lanes = malloc(sizeof *e->lanes)) ||
+    if (!e || !(e->queue = new_queue()) || !(e->lanes = malloc(sizeof *e->lanes)) ||
         start_cache(&e->cache) != BPE_OK ||
         (tokenizer->phrases && bpe_encoder_new(tokenizer->phrases->words, &e->words) != BPE_OK)) {
         bpe_encoder_free(e);
@@ -94,7 +79,7 @@ bpe_status bpe_encoder_new(const bpe_tokenizer *tokenizer, bpe_encoder **encoder
     }
     e->tokenizer = tokenizer;
     e->splitter = tokenizer->splitter;
-    e->lanes->use_vectors = tokenizer->splitter.use_blocks;
+    e->lanes->vectors = tokenizer->splitter.vectors;
     e->segmenter = (segmenter){.tokenizer = tokenizer,
                                .on_text = encode_segment,
                                .on_token = emit_id,
@@ -115,7 +100,7 @@ bpe_status bpe_encoder_allow(bpe_encoder *e, uint32_t special_id, bool allowed) 
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/22_encode.ipynb cell 7 fence 2
+// %% nbs/02_csrc/22_encode.ipynb cell 8 fence 0
 bpe_status bpe_encoder_encode(bpe_encoder *e, const void *text, size_t length, unsigned flags, uint32_t *ids,
                               size_t capacity, size_t *count) {
     if (count) *count = 0;

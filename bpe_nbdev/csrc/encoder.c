@@ -5,6 +5,8 @@ typedef struct queue queue;
 struct bpe_encoder {
     const bpe_tokenizer *tokenizer;
     id_list out;
+    uint64_t *text_ends; /* where the queue notes the next text's end */
+    size_t ids_taken;    /* by the host from `out`, which those ends count too */
     unsigned flags;
     uint8_t *allowed; /* by id; NULL until bpe_encoder_allow is called */
     uint8_t missing_byte;
@@ -58,6 +60,23 @@ static bpe_status merge_bytes(bpe_encoder *e, span piece) {
 }
 
 // %% nbs/02_csrc/20_encoder.ipynb cell 7 fence 0
+static inline bpe_status expand_hidden(const model *m, id_list *out, size_t first) {
+    if (LIKELY(m->public_size == m->vocab_size)) return BPE_OK;
+    size_t extra = 0, from = out->count;
+    for (size_t i = first; i < from; i++)
+        if (!LIKELY(out->items[i] < m->public_size)) extra += token_of(m, out->items[i]).length - 1;
+    if (extra) TRY(id_list_reserve(out, extra));
+    for (size_t to = out->count += extra; to > from;) {
+        uint32_t id = out->items[--from];
+        if (id < m->public_size) out->items[--to] = id;
+        else
+            for (size_t i = token_of(m, id).length; i--;)
+                out->items[--to] = byte_id(m, token_of(m, id).data[i]);
+    }
+    return BPE_OK;
+}
+
+// %% nbs/02_csrc/20_encoder.ipynb cell 7 fence 1
 /* The id that the whole-piece rule gives, where merging would not; or BPE_NO_ID. */
 static inline uint32_t whole_id(const bpe_tokenizer *t, span piece) {
     return t->takes_whole ? find_unmerged(t, piece) : BPE_NO_ID;
@@ -88,11 +107,13 @@ static bpe_status drop_missing(bpe_encoder *e, span *piece) {
 /* Append the ids to e->out, without the cache. The whole-piece rule is not for a mere fragment of a piece. */
 static bpe_status encode_uncached(bpe_encoder *e, span piece, bool fragment) {
     TRY(id_list_reserve(&e->out, piece.length + COPIED_IDS));
+    const size_t first = e->out.count;
     uint32_t id = fragment ? BPE_NO_ID : whole_id(e->tokenizer, piece);
     if (id != BPE_NO_ID) {
         e->out.items[e->out.count++] = id;
-        return BPE_OK;
+    } else {
+        if (has_missing_byte(e->tokenizer, piece)) TRY(drop_missing(e, &piece));
+        if (piece.length) TRY(merge_bytes(e, piece));
     }
-    if (has_missing_byte(e->tokenizer, piece)) TRY(drop_missing(e, &piece));
-    return piece.length ? merge_bytes(e, piece) : BPE_OK;
+    return expand_hidden(&e->tokenizer->model, &e->out, first);
 }

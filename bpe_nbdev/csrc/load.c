@@ -207,7 +207,7 @@ static bpe_status build_merge_tables(bpe_tokenizer *t) {
 
 static bpe_status start_tokenizer(bpe_tokenizer *t, span file) {
     TRY(copy_and_parse(t, file));
-    t->splitter.use_blocks = has_vectors();
+    t->splitter.vectors = best_vectors();
     for (unsigned byte = 0; byte < 256; byte++) t->lacks_bytes |= byte_id(&t->model, byte) == BPE_NO_ID;
     TRY(build_merge_tables(t));
     TRY(build_phrases(t));

@@ -41,6 +41,7 @@ static PyMethodDef functions[] = {
     {"try_decode_batch", DIRECT_CALL(py_try_decode_batch), NULL},
     {"try_call_transformers", DIRECT_CALL(py_try_call_transformers), NULL},
     {"try_encode_transformers", DIRECT_CALL(py_try_encode_transformers), NULL},
+    {"limit_vectors", py_limit_vectors, METH_VARARGS, NULL},
     {"split", py_split, METH_VARARGS, NULL},
     {"utf8_prefix", py_utf8_prefix, METH_O, NULL},
     {"texts_at", py_texts_at, METH_VARARGS, NULL},
@@ -113,7 +114,7 @@ static bool draw_hash_seed(void) {
 PyMODINIT_FUNC PyInit__engine(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bpe_nbdev._engine",
                                      .m_methods = functions};
-    use_vectors = has_vectors();
+    host_vectors = best_vectors();
     if (!draw_hash_seed() || !intern_names() || !make_owner_type()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;

@@ -14,9 +14,26 @@ static inline unsigned unstable_bit(unsigned switches) {
     return switches & NFKC ? UNSTABLE_IN_NFKC : UNSTABLE_IN_NFC;
 }
 
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 1
+/* Pass over stable starters, while a whole block is left. This may stop inside a character that is one. */
+static WITH_VECTORS const uint8_t *skip_stable(const uint8_t *p, const uint8_t *end, unsigned unstable) {
+    for (; end - p >= 64; p += 64) {
+        block b = block_at(p);
+        if (!having(b, 0x80)) continue;
+        uint64_t firsts = unstable == UNSTABLE_IN_NFC ? between(b, 0xCC, 0xFF) : between(b, 0xC2, 0xFF);
+        firsts &= ~between(b, 0xD0, 0xD1) & ~between(b, 0xE4, 0xE9);
+        for (; firsts; firsts &= firsts - 1) {
+            const uint8_t *first = p + lowest_bit(firsts);
+            if (normal_bits(character_at(first, end).code) & (ORDER | unstable)) return first;
+        }
+    }
+    return p;
+}
+
 /* The first character that fails the quick check, or the end. */
-static const uint8_t *quick_check(const uint8_t *p, const uint8_t *end, unsigned unstable) {
-    while ((p = skip_ascii(p, end)) < end)
+static const uint8_t *quick_check(const uint8_t *p, const uint8_t *end, unsigned unstable,
+                                  vector_level vectors) {
+    while ((p = skip_ascii(vectors ? skip_stable(p, end, unstable) : p, end)) < end)
         for (unsigned last = 0; p < end && *p > 127;) {
             character c = character_at(p, end);
             unsigned bits = normal_bits(c.code);
@@ -27,7 +44,7 @@ static const uint8_t *quick_check(const uint8_t *p, const uint8_t *end, unsigned
     return end;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 1
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 2
 enum {
     SYLLABLES = 0xAC00,
     LEADS = 0x1100,
@@ -72,7 +89,7 @@ static uint32_t composed(uint32_t first, uint32_t second) {
     return compositions[low] >> 21 == pair ? compositions[low] & 0x1FFFFF : 0;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 2
+// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 3
 static int compare_u64(const void *a, const void *b) {
     uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
     return (x > y) - (x < y);
@@ -137,11 +154,11 @@ static bpe_status append_normalized(rewriter *r, const uint8_t *p, const uint8_t
 }
 
 // %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 1
-static bpe_status normalize(rewriter *r, unsigned switches, poller *w, span *text) {
+static bpe_status normalize(rewriter *r, unsigned switches, vector_level vectors, poller *w, span *text) {
     const unsigned unstable = unstable_bit(switches);
     const uint8_t *done = text->data, *end = done + text->length, *p;
     r->normalized.count = 0;
-    while ((p = quick_check(done, end, unstable)) < end) {
+    while ((p = quick_check(done, end, unstable, vectors)) < end) {
         const uint8_t *start = p;
         character c;
         do start -= (c = character_before(done, start)).size;
@@ -203,10 +220,11 @@ static bpe_status squeeze(byte_list *out, bool at_start, span *text) {
 
 /* Point the text, which is not empty, at the form in which the model sees it. `at_start` is false for the
  * rest of a segment that was cut. */
-static bpe_status rewrite(rewriter *r, unsigned switches, bool at_start, poller *w, span *text) {
+static bpe_status rewrite(rewriter *r, const bpe_tokenizer *t, bool at_start, poller *w, span *text) {
+    const unsigned switches = t->model.switches;
     if (switches & SQUEEZE_SPACES) TRY(squeeze(&r->squeezed, at_start, text));
     if (!text->length) return BPE_OK;
-    if (switches & (NFC | NFKC)) TRY(normalize(r, switches, w, text));
+    if (switches & (NFC | NFKC)) TRY(normalize(r, switches, t->splitter.vectors, w, text));
     bool prefix = at_start && switches & PREFIX_SPACE && switches & PREFIX_ALWAYS;
     return prefix || switches & (SPACE_MARKS | REPLACE_INVALID) ? respell(&r->respelt, switches, prefix, text)
                                                                 : BPE_OK;

@@ -64,6 +64,7 @@ static bpe_status list_crossings(phrase_table *p, const model *late) {
 static bpe_status build_words(bpe_tokenizer *words, const bpe_tokenizer *whole, uint32_t early_count) {
     words->model = whole->model;
     words->model.merge_count = early_count;
+    words->model.public_size = whole->model.vocab_size; /* hidden ids stay until the late merges are made */
     words->splitter = whole->splitter;
     words->splitter.rule = &split_rules[0];
     words->splitter.tables = NULL;
@@ -101,13 +102,10 @@ static inline bool can_cut_before(const phrase_table *p, const uint32_t *id) {
 /* The lane gets 1 to MAX_SCANNED ids, and that many can be read. */
 static ALWAYS_INLINE void start_lane_from_ids(pair_index index, lookup *lookups, lane *l, const uint32_t *ids,
                                               size_t count) {
-    l->starts = (UINT64_C(4) << count) - 1;
-    for (size_t place = 0; place < PLACES; place++) l->ranks[place] = NO_RANK;
     memcpy(l->ids + 1, ids, MAX_SCANNED * sizeof *ids);
-    l->ids[0] = l->ids[count + 1] = BPE_NO_ID;
-    lookup *end = lookups;
-    for (size_t place = 1; place < count; place++) end = ask(index, end, l, place, place + 1);
-    answer_lookups(index, lookups, end);
+    clear_lane(l, count);
+    for (size_t place = 1; place < count; place++) lookups[place - 1] = lookup_of(l, place, place + 1);
+    answer_lookups(index, lookups, count - 1);
 }
 
 /* Append the ids in so many finished lanes, without the marks between pieces. */
@@ -161,20 +159,18 @@ static WITH_VECTORS bpe_status merge_late_with_vectors(bpe_encoder *e, uint32_t 
 
 // %% nbs/02_csrc/21_queue_phrases.ipynb cell 10 fence 0
 /* Replace words->out with the ids of a batch of pieces. */
-static bpe_status encode_batch_of_pieces(bpe_encoder *words, poller *w, span text, size_t start, const size_t *ends,
-                                         size_t count) {
+static bpe_status encode_batch_of_pieces(bpe_encoder *words, poller *w, span text, size_t start,
+                                         const size_t *ends, size_t count) {
     words->out.count = 0;
-    words->queue->count = 0; /* a failure may have left some */
     words->poller = *w;
-    TRY(queue_pieces(words, text, start, ends, count));
-    TRY(empty_queue(words));
+    TRY(finish_queue(words, queue_pieces(words, text, start, ends, count)));
     *w = words->poller;
     return BPE_OK;
 }
 
 /* Copy the pieces' ids, each piece's with BPE_NO_ID after them. Return the end of the copy. */
-static uint32_t *mark_piece_ends(const model *m, const uint32_t *ids, size_t start, const size_t *ends, size_t count,
-                                 uint32_t *to) {
+static uint32_t *mark_piece_ends(const model *m, const uint32_t *ids, size_t start, const size_t *ends,
+                                 size_t count, uint32_t *to) {
     for (size_t i = 0; i < count; i++) {
         for (; start < ends[i]; ids++) {
             start += token_of(m, *ids).length;
@@ -191,5 +187,7 @@ static bpe_status encode_phrases(void *encoder, span text, size_t start, const s
     TRY(id_list_reserve(&e->out, words->out.count + count + MAX_SCANNED));
     uint32_t *ids = e->out.items + e->out.count;
     uint32_t *last = mark_piece_ends(&e->tokenizer->model, words->out.items, start, ends, count, ids) - 1;
-    return e->lanes->use_vectors ? merge_late_with_vectors(e, ids, last) : merge_late(e, ids, last);
+    const size_t first = e->out.count;
+    TRY(e->lanes->vectors ? merge_late_with_vectors(e, ids, last) : merge_late(e, ids, last));
+    return expand_hidden(&e->tokenizer->model, &e->out, first);
 }

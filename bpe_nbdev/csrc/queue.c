@@ -25,42 +25,61 @@ static size_t cut_batch(const bpe_tokenizer *t, const uint8_t *text, size_t star
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 9 fence 0
-#define QUEUED 1024
-#define QUEUE_ROOM (QUEUED + BATCH_ROOM + BATCH)
-
 /* Where the whole-piece rule matters, a fragment must not share the record of a piece with the same bytes. */
 #define FRAGMENT_KEY (UINT64_C(1) << 63)
-
-typedef struct {
-    piece_key key;
-    const uint8_t *bytes;
-    uint32_t hash, record; /* the record is only a candidate */
-} entry;
+#define ID_KEY (UINT64_C(1) << 62) /* the low word is an id, or END_OF_TEXT */
+#define END_OF_TEXT BPE_NO_ID
 
 struct queue {
-    size_t count;
-    entry entries[QUEUE_ROOM];
-    entry *doubtful[QUEUE_ROOM]; /* those whose first slot has another tag */
+    key_list keys;
+    uint32_t records[QUEUE_ROOM];  /* only candidates */
+    uint32_t bytes_at[QUEUE_ROOM]; /* where a long piece is in `long_pieces` */
+    uint16_t doubtful[QUEUE_ROOM]; /* the entries whose first slot has another tag */
+    byte_list long_pieces;
 };
 
-static inline span span_in(const entry *u) { return (span){u->bytes, length_of(u->key)}; }
+static queue *new_queue(void) {
+    queue *q = malloc(sizeof *q);
+    if (!q) return NULL;
+    q->keys.count = 0;
+    q->long_pieces = (byte_list){0};
+    return q;
+}
+
+/* A short piece is written to room[16]. */
+static inline span piece_in(const queue *q, size_t entry, uint8_t *room) {
+    const piece_key key = listed_key(&q->keys, entry);
+    if (is_long(key)) return (span){q->long_pieces.items + q->bytes_at[entry], length_of(key)};
+    write_u64(room, key.low);
+    write_u64(room + 8, key.high);
+    return (span){room, length_of(key)};
+}
 
 // %% nbs/02_csrc/21_queue.ipynb cell 10 fence 0
-static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
-    span piece = span_in(u);
-    bool cached = piece.length <= MAX_CACHED_PIECE &&
-                  !has_missing_byte(e->tokenizer, piece); /* a later call may want the error */
-    uint32_t *slot = cached ? find_slot(&e->cache, u->key, u->bytes) : NULL;
-    size_t before = e->out.count;
-    if (!cached || !*slot) {
-        TRY(encode_uncached(e, piece, u->key.high & FRAGMENT_KEY));
-        return cached
-                   ? remember(&e->cache, slot, u->key, u->bytes, e->out.items + before, e->out.count - before)
-                   : BPE_OK;
+static inline bpe_status write_id(bpe_encoder *e, uint32_t id) {
+    TRY(id_list_reserve(&e->out, 1));
+    if (id == END_OF_TEXT) *e->text_ends++ = e->ids_taken + e->out.count;
+    else e->out.items[e->out.count++] = id;
+    return BPE_OK;
+}
+
+static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, size_t entry) {
+    const piece_key key = listed_key(&e->queue->keys, entry);
+    if (key.high == ID_KEY) return write_id(e, (uint32_t)key.low);
+    uint8_t room[16];
+    const span piece = piece_in(e->queue, entry, room);
+    const bool fragment = key.high & FRAGMENT_KEY;
+    if (has_missing_byte(e->tokenizer, piece)) /* not for the cache, as a later call may want the error */
+        return encode_uncached(e, piece, fragment);
+    uint32_t *slot = find_slot(&e->cache, key, piece.data);
+    const size_t first = e->out.count;
+    if (!*slot) {
+        TRY(encode_uncached(e, piece, fragment));
+        return remember(&e->cache, slot, key, piece.data, e->out.items + first, e->out.count - first);
     }
     const uint32_t *record = e->cache.records.items + (*slot >> 8);
     TRY(id_list_reserve(&e->out, piece.length + COPIED_IDS));
-    copy_ids(e->out.items + before, record + RECORD_IDS, count_in(record));
+    copy_ids(e->out.items + first, record + RECORD_IDS, count_in(record));
     e->out.count += count_in(record);
     return BPE_OK;
 }
@@ -68,12 +87,13 @@ static NEVER_INLINE bpe_status write_slowly(bpe_encoder *e, const entry *u) {
 // %% nbs/02_csrc/21_queue.ipynb cell 10 fence 1
 /* Write entries up to the first whose record is not confirmed, and return that. There is room for 16 ids
  * each. */
-static inline const entry *write_hits(const uint32_t *records, const entry *u, const entry *end,
-                                      id_list *out) {
+static NEVER_INLINE size_t write_hits(const uint32_t *records, const queue *q, size_t entry, id_list *out) {
     uint32_t *next = out->items + out->count;
-    for (; u < end; u++) {
-        const uint32_t *record = records + u->record, count = record[RECORD_COUNT];
-        if (!LIKELY(same_key(key_in(record), u->key))) break;
+    const size_t end = q->keys.count;
+    UNROLL(2)
+    for (; entry < end; entry++) {
+        const uint32_t *record = records + q->records[entry], count = record[RECORD_COUNT];
+        if (!LIKELY(same_key(key_in(record), listed_key(&q->keys, entry)))) break;
         memcpy(next, record + RECORD_IDS, COPIED_IDS * sizeof *next);
         if (!LIKELY(count <= COPIED_IDS)) {
             if (count >= UNCONFIRMED) break;
@@ -82,114 +102,124 @@ static inline const entry *write_hits(const uint32_t *records, const entry *u, c
         next += count;
     }
     out->count = (size_t)(next - out->items);
-    return u;
+    return entry;
 }
 
-static NEVER_INLINE bpe_status write_ids(bpe_encoder *e) {
-    for (const entry *u = e->queue->entries, *end = u + e->queue->count; u < end;) {
-        TRY(id_list_reserve(&e->out, (SHORT_PIECE + 1) * (size_t)(end - u)));
-        u = write_hits(e->cache.records.items, u, end, &e->out);
-        if (u < end) TRY(write_slowly(e, u++));
+static bpe_status write_ids(bpe_encoder *e) {
+    for (size_t entry = 0, end = e->queue->keys.count; entry < end;) {
+        TRY(id_list_reserve(&e->out, (SHORT_PIECE + 1) * (end - entry)));
+        entry = write_hits(e->cache.records.items, e->queue, entry, &e->out);
+        if (entry < end) TRY(write_slowly(e, entry++));
     }
     return BPE_OK;
 }
 
 // %% nbs/02_csrc/21_queue.ipynb cell 11 fence 0
 typedef struct {
-    size_t count;
-    entry *entries[LANES];
+    size_t count, entries[LANES];
     uint32_t *slots[LANES]; /* which are claimed */
     span pieces[LANES];
+    uint8_t room[LANES][16];
 } new_entries;
 
-/* Merge and remember them, and empty the list. */
-static bpe_status merge_new_entries(bpe_encoder *e, new_entries *list) {
-    merge_in_lanes(&e->tokenizer->model, &e->tokenizer->pairs, e->lanes, list->pieces, list->count);
+/* Merge and remember them, and empty the list. Their ids pass through the spare room of e->out. */
+static NEVER_INLINE bpe_status merge_new_entries(bpe_encoder *e, new_entries *list) {
+    const model *m = &e->tokenizer->model;
+    merge_in_lanes(m, &e->tokenizer->pairs, e->lanes, list->pieces, list->count);
+    TRY(id_list_reserve(&e->out, MAX_SCANNED + COPIED_IDS));
     for (size_t i = 0; i < list->count; i++) {
-        entry *u = list->entries[i];
-        uint32_t ids[MAX_SCANNED + COPIED_IDS];
-        TRY(remember(&e->cache, list->slots[i], u->key, u->bytes, ids,
-                     ids_in_lane(&e->lanes->lanes[i], ids)));
-        u->record = *list->slots[i] >> 8;
+        id_list ids = {e->out.items + e->out.count, 0, MAX_SCANNED + COPIED_IDS};
+        ids.count = ids_in_lane(&e->lanes->lanes[i], ids.items);
+        TRY(expand_hidden(m, &ids, 0)); /* to one id a byte at most, so the list does not move */
+        const piece_key key = listed_key(&e->queue->keys, list->entries[i]);
+        TRY(remember(&e->cache, list->slots[i], key, list->pieces[i].data, ids.items, ids.count));
+        e->queue->records[list->entries[i]] = *list->slots[i] >> 8;
     }
     list->count = 0;
     return BPE_OK;
 }
 
-static inline bool fits_a_lane(const bpe_tokenizer *t, const entry *u) {
-    span piece = span_in(u);
-    return piece.length <= MAX_SCANNED && !has_missing_byte(t, piece) &&
-           (u->key.high & FRAGMENT_KEY || whole_id(t, piece) == BPE_NO_ID);
+static inline bool fits_a_lane(const bpe_tokenizer *t, piece_key key, span piece) {
+    return key.high != ID_KEY && piece.length <= MAX_SCANNED && !has_missing_byte(t, piece) &&
+           (key.high & FRAGMENT_KEY || whole_id(t, piece) == BPE_NO_ID);
 }
 
-// %% nbs/02_csrc/21_queue.ipynb cell 11 fence 1
+// %% nbs/02_csrc/21_queue.ipynb cell 12 fence 0
 /* Take each entry's first slot for its own, and return how many are doubtful. */
 static NEVER_INLINE size_t probe_first_slots(const piece_cache *c, queue *q) {
     const uint32_t *slots = c->slots, *records = c->records.items; /* copies, which can stay in registers */
     const unsigned shift = c->shift;
     size_t count = 0;
-    for (entry *u = q->entries, *end = u + q->count; u < end; u++) {
-        uint32_t hash = u->hash, slot = slots[hash >> shift];
-        const uint32_t *record = records + (u->record = slot >> 8);
-        PREFETCH(record);
-        PREFETCH(record + RECORD_IDS + COPIED_IDS - 1); /* it may lie across two lines */
-        q->doubtful[count] = u;
+    UNROLL(2)
+    for (size_t entry = 0, end = q->keys.count; entry < end; entry++) {
+        uint32_t hash = q->keys.hashes[entry], slot = slots[hash >> shift];
+        q->records[entry] = slot >> 8;
+        PREFETCH(records + (slot >> 8));
+        PREFETCH(records + (slot >> 8) + RECORD_IDS + COPIED_IDS - 1); /* it may lie across two lines */
+        q->doubtful[count] = (uint16_t)entry;
         count += (uint8_t)slot != (uint8_t)hash;
     }
     return count;
 }
 
 static NEVER_INLINE bpe_status probe_slots(bpe_encoder *e) {
+    queue *q = e->queue;
     new_entries list;
     list.count = 0;
-    for (size_t i = 0, count = probe_first_slots(&e->cache, e->queue); i < count; i++) {
-        entry *u = e->queue->doubtful[i];
-        uint32_t *slot = next_with_tag(&e->cache, u->hash, u->hash >> e->cache.shift);
-        PREFETCH(e->cache.records.items + (u->record = *slot >> 8));
-        if (*slot || !fits_a_lane(e->tokenizer, u)) continue;
-        claim(&e->cache, list.slots[list.count] = slot, u->hash);
-        list.pieces[list.count] = span_in(u);
-        list.entries[list.count++] = u;
+    for (size_t i = 0, count = probe_first_slots(&e->cache, q); i < count; i++) {
+        const size_t entry = q->doubtful[i];
+        const uint32_t hash = q->keys.hashes[entry];
+        uint32_t *slot = next_with_tag(&e->cache, hash, hash >> e->cache.shift);
+        q->records[entry] = *slot >> 8;
+        PREFETCH(e->cache.records.items + (*slot >> 8));
+        if (*slot) continue;
+        const span piece = piece_in(q, entry, list.room[list.count]);
+        if (!fits_a_lane(e->tokenizer, listed_key(&q->keys, entry), piece)) continue;
+        claim(&e->cache, slot, hash);
+        list.slots[list.count] = slot;
+        list.pieces[list.count] = piece;
+        list.entries[list.count++] = entry;
         if (list.count == LANES) TRY(merge_new_entries(e, &list));
     }
     return list.count ? merge_new_entries(e, &list) : BPE_OK;
 }
 
-/* Append the ids of all that is queued to e->out. */
-static bpe_status empty_queue(bpe_encoder *e) {
-    TRY(make_room(&e->cache, e->queue->count));
-    TRY(probe_slots(e));
-    TRY(write_ids(e));
-    e->queue->count = 0;
-    return BPE_OK;
+/* Append the ids of all that is queued to e->out, or drop it if queueing has failed. */
+static bpe_status finish_queue(bpe_encoder *e, bpe_status status) {
+    queue *q = e->queue;
+    if (status == BPE_OK) status = make_room(&e->cache, q->keys.count);
+    if (status == BPE_OK) status = probe_slots(e);
+    if (status == BPE_OK) status = write_ids(e);
+    q->keys.count = q->long_pieces.count = 0;
+    return status;
 }
 
-// %% nbs/02_csrc/21_queue.ipynb cell 12 fence 0
-/* Queue pieces up to the first long one, and return how many. Sixteen bytes can be read at each. */
-static NEVER_INLINE size_t queue_short(bpe_encoder *e, const uint8_t *text, size_t start, const size_t *ends,
-                                       size_t count) {
-    entry *u = e->queue->entries + e->queue->count;
-    const uint32_t *slots = e->cache.slots;
-    const unsigned shift = e->cache.shift;
-    const uint64_t seed = BPE_HASH_SEED;
-    size_t i = 0;
-    for (size_t end; i < count && LIKELY((end = ends[i]) - start <= SHORT_PIECE); i++, u++, start = end) {
-        piece_key key = u->key = short_key(u->bytes = text + start, end - start);
-        uint32_t hash = u->hash = (uint32_t)(hash_with(key, seed) >> 32);
-        PREFETCH(&slots[hash >> shift]);
+static inline bpe_status finish_if_full(bpe_encoder *e) {
+    return e->queue->keys.count < QUEUED ? BPE_OK : finish_queue(e, BPE_OK);
+}
+
+// %% nbs/02_csrc/21_queue.ipynb cell 13 fence 0
+static bpe_status queue_any(bpe_encoder *e, span text, span piece, uint64_t mark) {
+    queue *q = e->queue;
+    if (piece.length > MAX_CACHED_PIECE) {
+        TRY(finish_queue(e, BPE_OK));
+        return encode_uncached(e, piece, mark);
     }
-    e->queue->count += i;
-    return i;
-}
-
-static void queue_any(bpe_encoder *e, span text, span piece, uint64_t mark) {
     piece_key key = key_of(piece.data, piece.length, text.data + text.length);
     key.high |= mark;
-    e->queue->entries[e->queue->count++] = (entry){key, piece.data, cache_hash(key), 0};
-    PREFETCH(&e->cache.slots[cache_hash(key) >> e->cache.shift]);
+    q->bytes_at[q->keys.count] = (uint32_t)q->long_pieces.count;
+    add_key(&q->keys, &e->cache, key);
+    return is_long(key) ? append_bytes(&q->long_pieces, piece.data, piece.data + piece.length) : BPE_OK;
 }
 
-// %% nbs/02_csrc/21_queue.ipynb cell 12 fence 1
+/* An id, or END_OF_TEXT. It waits only behind others, so the queue stays empty for those who go round it. */
+static bpe_status queue_id(bpe_encoder *e, uint32_t id) {
+    if (!e->queue->keys.count) return write_id(e, id);
+    add_key(&e->queue->keys, &e->cache, (piece_key){id, ID_KEY});
+    return finish_if_full(e);
+}
+
+// %% nbs/02_csrc/21_queue.ipynb cell 13 fence 1
 static bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end);
 
 /* Queue the text from `start` to each of `ends` in turn. A long piece is replaced by its fragments. */
@@ -197,17 +227,21 @@ static ALWAYS_INLINE bpe_status queue_batch(bpe_encoder *e, span text, size_t st
                                             size_t count, bool fragments) {
     TRY(report_work(&e->poller, count));
     const uint64_t mark = fragments && e->tokenizer->takes_whole ? FRAGMENT_KEY : 0;
-    size_t plain = mark ? 0 : count; /* how many of the pieces queue_short may be given */
-    while (plain && text.length - ends[plain - 1] < 16) plain--;
-    for (size_t i = 0; i < count; start = ends[i++]) {
-        if (i < plain && (i += queue_short(e, text.data, start, ends + i, plain - i))) start = ends[i - 1];
-        if (i == count) break;
-        span piece = {text.data + start, ends[i] - start};
-        if (piece.length > SHORT_PIECE && !fragments && whole_id(e->tokenizer, piece) == BPE_NO_ID)
-            TRY(queue_fragments(e, text, start, ends[i]));
-        else queue_any(e, text, piece, mark);
+    for (size_t i = 0; i < count; start = ends[i - 1]) {
+        const span piece = {text.data + start, ends[i] - start};
+        size_t taken = 0;
+        if (piece.length <= SHORT_PIECE && !mark)
+            taken = add_short_keys(&e->queue->keys, &e->cache, e->splitter.vectors, text, start, ends + i,
+                                   count - i);
+        if (taken) i += taken;
+        else if (piece.length > SHORT_PIECE && !fragments && whole_id(e->tokenizer, piece) == BPE_NO_ID)
+            TRY(queue_fragments(e, text, start, ends[i++]));
+        else {
+            TRY(queue_any(e, text, piece, mark));
+            i++;
+        }
     }
-    return e->queue->count < QUEUED ? BPE_OK : empty_queue(e);
+    return finish_if_full(e);
 }
 
 static NEVER_INLINE bpe_status queue_fragments(bpe_encoder *e, span text, size_t start, size_t end) {

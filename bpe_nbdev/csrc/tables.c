@@ -93,7 +93,7 @@ static void free_tables(split_tables *t) {
     free(t);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 10 fence 2
+// %% nbs/02_csrc/08_tables.ipynb cell 11 fence 0
 #define MOST_PAIR_ENTRIES 65535
 
 /* The symbol `width` is the padding, which writes `padding`. */
@@ -133,7 +133,7 @@ static bpe_status build_passes(split_tables *t) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 12 fence 0
+// %% nbs/02_csrc/08_tables.ipynb cell 13 fence 0
 #define STREAMS 4
 
 static ALWAYS_INLINE size_t column_at(const uint8_t *p, ptrdiff_t stride) {
@@ -181,7 +181,7 @@ static NEVER_INLINE void run_pass(const pass *p, const uint8_t *in, uint8_t *out
     else run_streams(p->entries, in, out, steps, 1);
 }
 
-// %% nbs/02_csrc/08_tables.ipynb cell 12 fence 1
+// %% nbs/02_csrc/08_tables.ipynb cell 14 fence 0
 static void classify(const split_tables *t, span text, uint8_t *symbols) {
     memcpy(symbols, text.data, text.length);
     for (const uint8_t *p = text.data, *end = p + text.length; (p = skip_ascii(p, end)) < end;) do {
@@ -193,24 +193,44 @@ static void classify(const split_tables *t, span text, uint8_t *symbols) {
         } while (p < end && *p > 127);
 }
 
-static void make_columns(const split_tables *t, uint8_t *p, size_t length) {
+// %% nbs/02_csrc/08_tables.ipynb cell 14 fence 1
+#ifdef IS_X86
+/* Do the whole blocks, and return how many bytes those are. `base` is below 128. */
+static WITH_WIDE_VECTORS size_t wide_make_columns(const uint8_t *symbols, uint32_t base, uint8_t *p,
+                                                  size_t length) {
+    const __m512i first_half = _mm512_loadu_si512(symbols), second_half = _mm512_loadu_si512(symbols + 64);
+    const __m512i weights = _mm512_set1_epi16((short)(base << 8 | 1));
+    size_t done = 0;
+    for (; length - done >= 64; done += 64) {
+        __m512i bytes = _mm512_loadu_si512(p + done);
+        __m512i of_ascii = _mm512_permutex2var_epi8(first_half, bytes, second_half);
+        __m512i of_all = _mm512_mask_sub_epi8(of_ascii, _mm512_movepi8_mask(bytes), bytes, WIDE_SPLAT(128));
+        _mm512_storeu_si512(p + done, _mm512_maddubs_epi16(of_all, weights));
+    }
+    return done;
+}
+#endif
+
+static void make_columns(const split_tables *t, vector_level vectors, uint8_t *p, size_t length) {
     const uint8_t *symbols = t->symbols;
     uint32_t padding = t->passes[0].width, base = padding + 1;
     if (t->stride == 1) {
         for (size_t i = 0; i < length; i++) p[i] = symbols[p[i]];
         return;
     }
+    size_t done = 0;
+    IF_WIDE(vectors == WIDE_VECTORS && base < 128, done = wide_make_columns(symbols, base, p, length));
     UNROLL(4)
-    for (size_t i = 0; i < length / 2; i++)
+    for (size_t i = done / 2; i < length / 2; i++)
         follow(symbols[p[2 * i]] + base * symbols[p[2 * i + 1]], p + 2 * i, 2);
     if (length % 2) follow(symbols[p[length - 1]] + base * padding, p + length - 1, 2);
 }
 
 /* Return a 0 or 1 for each byte of the text, and then 64 zeros. `room` has twice as many bytes as those. */
-static const uint8_t *find_starts(const split_tables *t, span text, uint8_t *room) {
+static const uint8_t *find_starts(const split_tables *t, vector_level vectors, span text, uint8_t *room) {
     uint8_t *in = room, *out = room + text.length + 64, *other;
     classify(t, text, in);
-    make_columns(t, in, text.length);
+    make_columns(t, vectors, in, text.length);
     for (uint32_t i = 0; i < t->pass_count; i++, other = in, in = out, out = other)
         run_pass(&t->passes[i], in, out, (ptrdiff_t)((text.length + t->stride - 1) / t->stride), t->stride);
     memset(in + text.length, 0, 64);

@@ -54,7 +54,7 @@ static inline id_list plain_ids(bpe_tokenizer *t, span text, unsigned flags) {
     bpe_encoder *e;
     CHECK(bpe_encoder_new(t, &e) == BPE_OK);
     e->flags = flags | HEAP_ONLY;
-    e->splitter.use_blocks = false;
+    e->splitter.vectors = NO_VECTORS;
     CHECK(encode_text(e, text, NULL) == BPE_OK);
     id_list ids = e->out;
     e->out = (id_list){0};
@@ -115,7 +115,7 @@ static inline bool is_lossless(const bpe_tokenizer *t) {
 static inline void check_splitters(const bpe_tokenizer *t, span text) {
     size_t ends[BATCH_ROOM];
     for (size_t start = 0; !t->splitter.tables && start < text.length;)
-        for (size_t i = 0, count = split_batch(t->splitter.rule, has_vectors(), text, start, ends); i < count;
+        for (size_t i = 0, count = split_batch(t->splitter.rule, t->splitter.vectors, text, start, ends); i < count;
              start = ends[i++])
             CHECK(text.data + ends[i] ==
                   piece_end(text.data + start, text.data + text.length, t->splitter.rule));

@@ -6,6 +6,7 @@
 __all__ = ['train_bpe', 'encode', 'BasicTokenizer']
 
 # %% ../nbs/03_tokenizer/02_classic.ipynb #cef03ed3
+import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -66,7 +67,11 @@ class BasicTokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """Turn ids into text."""
-        return decode(ids, self.vocab)
+        ids = list(ids)
+        try:
+            return b"".join(map(self.vocab.__getitem__, map(operator.index, ids))).decode("utf-8", "replace")
+        except KeyError:
+            return decode(ids, self.vocab)  # which says where
 
     def as_protocol(self) -> Tokenizer:
         """The same tokenizer as a `Tokenizer`, which can be saved, exported and given to datasets."""

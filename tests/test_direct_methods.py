@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import random
+import re
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from generators import ADDED, later_models, odd_model, valid_texts
 from outcomes import outcome
 
-from bpe_nbdev import Batch, Tokenizer, _engine
+from bpe_nbdev import Batch, Tokenizer, _engine, replace_surrogates
 
 ENCODING = ["encode", "encode_array", "count", "encode_batch"]
 DECODING = ["decode", "decode_bytes", "decode_batch"]
@@ -59,6 +60,25 @@ def test_the_c_gives_what_the_body_gives(name):
             if expected[0] != "error":
                 by_c.append(quick(tok, argument, **options) is not None)
     assert np.mean(by_c) > 0.6
+
+
+def test_single_tokens_are_found_as_the_bodies_find_them():
+    for model in [odd_model(0, "gpt2"), *later_models(0).values()]:
+        tok = Tokenizer(model)
+        texts = [token.decode(errors="surrogateescape") for token in tok.vocab]
+        spellings = [*tok.vocab, *texts, *(text.replace(" ", "▁") for text in texts), *ADDED, None]
+        for name, arguments in ("token_id", spellings), ("token_bytes", [*range(-1, tok.vocab_size + 2), 2**40, 1.0]):
+            method = getattr(Tokenizer, name)
+            for argument in arguments:
+                assert outcome(method, tok, argument) == outcome(method.__get__(None, Tokenizer), tok, argument)
+        assert _engine.try_token_bytes(tok, _engine.try_token_id(tok, "b")) == b"b"
+
+
+def test_surrogates_are_replaced_as_a_regex_replaces_them():
+    rng = random.Random(0)
+    for _ in range(500):
+        text = "".join(rng.choices("aé\ud7ff\ud800\udfff\ue000😀\U0001d800", k=rng.randrange(5)))
+        assert replace_surrogates(text) == re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def test_it_passes_for_an_ordinary_method():

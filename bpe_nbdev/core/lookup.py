@@ -6,7 +6,8 @@
 __all__ = ['TokenIndex', 'index_of', 'token_list']
 
 # %% ../../nbs/01_core/18_lookup.ipynb #8b595f78
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from .model import Model, Text, as_bytes
@@ -14,32 +15,44 @@ from .normalizing import SPACE_MARK
 
 # %% ../../nbs/01_core/18_lookup.ipynb #17620fcb
 class TokenIndex:
-    """A model's tokens in order of their bytes."""
+    """A model's ids, by their tokens. Each table is made when it is first needed."""
 
     def __init__(self, model: Model) -> None:
-        self.tokens, self._space_marks = model.tokens(), model.space_marks
+        self.tokens = model.tokens()
+        self._space_marks = model.space_marks
         self._added = {model.spelling(token).encode(): token.id for token in model.added}
         last = {*self._added.values(), *model.fallback_ids}  # of two ids with the same bytes, the ordinary one is first
-        ids = sorted((i for i, token in enumerate(self.tokens) if token), key=last.__contains__)
-        self._ids = sorted(ids, key=self.tokens.__getitem__)
-        self._sorted = [self.tokens[token_id] for token_id in self._ids]
+        self._ids = sorted((i for i, token in enumerate(self.tokens) if token), key=last.__contains__)
+
+    @cached_property
+    def by_spelling(self) -> dict[bytes, int]:
+        """The id of each token, and of each added token's spelling."""
+        return {self.tokens[token_id]: token_id for token_id in reversed(self._ids)} | self._added
+
+    @cached_property
+    def _in_order(self) -> tuple[list[bytes], list[int]]:
+        ids = sorted(self._ids, key=self.tokens.__getitem__)
+        return [self.tokens[token_id] for token_id in ids], ids
 
     def _respelt(self, text: Text) -> bytes:
         return as_bytes(text).replace(SPACE_MARK.encode(), b" ") if self._space_marks else as_bytes(text)
 
     def id_of(self, spelling: Text) -> int | None:
         """The id of the token that is spelt so, or `None`."""
-        data = self._respelt(spelling)
-        place = bisect_left(self._sorted, data)
-        return self._added.get(
-            as_bytes(spelling), self._ids[place] if self._sorted[place : place + 1] == [data] else None
-        )
+        token_id = self._added.get(as_bytes(spelling))
+        return self.by_spelling.get(self._respelt(spelling)) if token_id is None else token_id
+
+    def starting_with(self, prefix: Text) -> list[int]:
+        """The ids of the tokens that start so, in the order of their bytes."""
+        tokens, ids = self._in_order
+        start = self._respelt(prefix)
+        stem = start.rstrip(b"\xff")  # with its last byte raised by one, it is the first thing past them all
+        end = bisect_left(tokens, stem[:-1] + bytes([stem[-1] + 1])) if stem else len(tokens)
+        return ids[bisect_left(tokens, start, 0, end) : end]
 
     def with_prefix(self, prefix: Text) -> list[int]:
-        """The ids of the tokens that start so, in rising order."""
-        data = self._respelt(prefix)
-        end = bisect_right(self._sorted, data, key=lambda token: token[: len(data)])
-        return sorted(self._ids[bisect_left(self._sorted, data) : end])
+        """The same, in rising order."""
+        return sorted(self.starting_with(prefix))
 
 
 _indexes: WeakKeyDictionary[Model, TokenIndex] = WeakKeyDictionary()

@@ -282,3 +282,43 @@ DIRECT_FUNCTION(py_try_decode_batch) {
     Py_DECREF(rows);
     return texts;
 }
+
+// %% nbs/02_csrc/37_binding_methods.ipynb cell 11 fence 0
+DIRECT_FUNCTION(py_try_token_id) {
+    if (count != 2 || keywords || !(PyUnicode_CheckExact(args[1]) || PyBytes_CheckExact(args[1])))
+        Py_RETURN_NONE;
+    PyObject *spelling = PyBytes_CheckExact(args[1]) ? Py_NewRef(args[1]) : PyUnicode_AsUTF8String(args[1]);
+    PyObject *ids = spelling ? PyObject_GetAttr(args[0], names[NAME__known_ids]) : NULL;
+    PyObject *id = ids ? Py_XNewRef(PyDict_GetItemWithError(ids, spelling)) : NULL;
+    Py_XDECREF(ids);
+    Py_XDECREF(spelling);
+    if (!id && !PyErr_Occurred()) Py_RETURN_NONE;
+    return declining_on(PyExc_Exception, id);
+}
+
+DIRECT_FUNCTION(py_try_token_bytes) {
+    usual_call call;
+    if (!read_call(&call, args, count, keywords, 0)) Py_RETURN_NONE;
+    if (!PyLong_CheckExact(call.argument) || !IS_SMALL_INT(call.argument)) Py_RETURN_NONE;
+    size_t length;
+    const char *token = bpe_token_bytes(call.h->tokenizer, as_id(SMALL_INT(call.argument)), &length);
+    return token ? PyBytes_FromStringAndSize(token, (Py_ssize_t)length) : Py_NewRef(Py_None);
+}
+
+// %% nbs/02_csrc/37_binding_methods.ipynb cell 11 fence 1
+static PyObject *py_without_surrogates(PyObject *Py_UNUSED(module), PyObject *text) {
+    const Py_ssize_t length = PyUnicode_GetLength(text);
+    if (length < 0) return NULL;
+    const int width = PyUnicode_KIND(text);
+    const void *codes = PyUnicode_DATA(text);
+    Py_ssize_t place = width == 1 ? length : 0;
+    while (place < length && !is_surrogate(PyUnicode_READ(width, codes, place))) place++;
+    if (place == length) return Py_NewRef(text);
+    PyObject *copy = PyUnicode_New(length, PyUnicode_MAX_CHAR_VALUE(text));
+    if (!copy) return NULL;
+    memcpy(PyUnicode_DATA(copy), codes, (size_t)length * (size_t)width);
+    for (; place < length; place++)
+        if (is_surrogate(PyUnicode_READ(width, codes, place)))
+            PyUnicode_WRITE(width, PyUnicode_DATA(copy), place, 0xFFFD);
+    return copy;
+}

@@ -27,7 +27,7 @@ static ALWAYS_INLINE void copy_token(uint8_t *to, size_t room, span token) {
     else memcpy(to, token.data, token.length);
 }
 
-// %% nbs/02_csrc/23_decode.ipynb cell 6 fence 2
+// %% nbs/02_csrc/23_decode.ipynb cell 7 fence 0
 /* Add up the tokens' lengths. Unless `text` is NULL, also copy them there: *length is then their known total.
  */
 static ALWAYS_INLINE bpe_status join_tokens(const bpe_tokenizer *t, const uint32_t *ids, size_t count,
@@ -62,7 +62,7 @@ bool bpe_is_special(const bpe_tokenizer *t, uint32_t id) {
     return is_public(&t->model, id) && t->added_flags[id] & SPECIAL;
 }
 
-// %% nbs/02_csrc/23_decode.ipynb cell 6 fence 3
+// %% nbs/02_csrc/23_decode.ipynb cell 7 fence 1
 /* On BPE_UNKNOWN_ID, *done is the position of that id. */
 static MAY_BE_UNUSED bpe_status append_tokens(const bpe_tokenizer *restrict t, const uint32_t *ids,
                                               size_t count, unsigned *flags, byte_list *text, size_t *done) {

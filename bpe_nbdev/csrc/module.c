@@ -10,6 +10,7 @@
 #include "binding_merges.c"
 #include "binding_training.c"
 #include "offsets.c"
+#include "binding_offsets.c"
 #include "rows.c"
 #include "columns.c"
 #include "shortcut.c"
@@ -39,6 +40,9 @@ static PyMethodDef functions[] = {
     {"try_decode", DIRECT_CALL(py_try_decode), NULL},
     {"try_decode_bytes", DIRECT_CALL(py_try_decode_bytes), NULL},
     {"try_decode_batch", DIRECT_CALL(py_try_decode_batch), NULL},
+    {"try_token_id", DIRECT_CALL(py_try_token_id), NULL},
+    {"try_token_bytes", DIRECT_CALL(py_try_token_bytes), NULL},
+    {"without_surrogates", py_without_surrogates, METH_O, NULL},
     {"try_call_transformers", DIRECT_CALL(py_try_call_transformers), NULL},
     {"try_encode_transformers", DIRECT_CALL(py_try_encode_transformers), NULL},
     {"limit_vectors", py_limit_vectors, METH_VARARGS, NULL},

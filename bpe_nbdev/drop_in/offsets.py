@@ -28,7 +28,7 @@ class OffsetFinder:
         for token in model.added:
             inner = model.spelling(token).strip(" ")
             trims_otherwise = trimming and inner != inner.strip().strip("Ġ")
-            kinds[token.id] = _IRREGULAR if trims_otherwise else _ADDED | _SWALLOWS_SPACE * token.rstrip
+            kinds[token.id] = _IRREGULAR if trims_otherwise else _ADDED | (_SWALLOWS_SPACE if token.rstrip else 0)
         if len(trimming) > 1 or (trimming and model.space_marks):
             kinds[:] = _IRREGULAR
         prefix_rule = _PREFIX_RULES[model.prefix_rule] if model.prefix_space else 0

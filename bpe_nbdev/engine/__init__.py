@@ -12,6 +12,7 @@ import json
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -150,27 +151,42 @@ def _step(kind: int, text: str) -> Step:
     return Split(text, BEHAVIORS[(kind - 2) % 4], on_bytes=kind >= 6)
 
 
+def _switches_in(bits: int) -> dict[str, Any]:
+    names = ["nfc", "prefix_space", "whole_pieces", "nfkc", "always", "first"]
+    names += ["space_marks", "replace_invalid", "squeeze_spaces"]
+    switches = dict(zip(names, _bits(bits, len(names)), strict=True))
+    always, first = switches.pop("always"), switches.pop("first")
+    return {**switches, "prefix_rule": "always" if always else "first" if first else "missing"}
+
+
+def _checked_metadata(metadata: str) -> str:
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(metadata), dict):
+            return metadata
+    raise ValueError("the tokenizer's metadata is not a JSON object: make it again from its source")
+
+
 def unpack(source: bytes | object) -> Model:
     """Return the model in a native file, or behind a handle."""
     switches, roles, steps, (*arrays, token_data, _, metadata, fallback, _) = _engine.parsed(source)
     byte_ids, offsets, merges, added = (np.frombuffer(array, "<u4") for array in arrays)
-    try:
-        if not isinstance(json.loads(metadata), dict):
-            raise ValueError
-    except (ValueError, RecursionError):
-        raise ValueError("the tokenizer's metadata is not a JSON object: make it again from its source") from None
-    nfc, prefix_space, whole_pieces, nfkc, always, first, space_marks, replace_invalid, squeeze = _bits(switches, 9)
     bos_id, eos_id, pad_id = (None if role == NO_ID else role for role in roles)
     byte_fallback, hidden, joins = struct.unpack("<3I", fallback) if fallback else (None, 0, 0)
     offsets = offsets[: len(offsets) - hidden]
     model = Model(
-        token_data[: offsets[-1]], offsets, merges.reshape(-1, 3)[joins:], byte_ids,
-        split=tuple(_step(*step) for step in steps), nfc=nfc, prefix_space=prefix_space, whole_pieces=whole_pieces,
+        token_data=token_data[: offsets[-1]],
+        token_offsets=offsets,
+        merges=merges.reshape(-1, 3)[joins:],
+        byte_ids=byte_ids,
+        split=tuple(_step(*step) for step in steps),
         added=tuple(AddedToken(token_id, *_bits(flags, 6)) for token_id, flags in added.reshape(-1, 2).tolist()),
-        bos_id=bos_id, eos_id=eos_id, pad_id=pad_id, metadata=metadata, nfkc=nfkc, byte_fallback=byte_fallback,
-        prefix_rule="always" if always else "first" if first else "missing", space_marks=space_marks,
-        replace_invalid=replace_invalid, squeeze_spaces=squeeze,
-    )  # fmt: skip
+        bos_id=bos_id,
+        eos_id=eos_id,
+        pad_id=pad_id,
+        metadata=_checked_metadata(metadata),
+        byte_fallback=byte_fallback,
+        **_switches_in(switches),
+    )
     if isinstance(source, bytes) and not (model.custom_split or fallback):  # what is derived is derived afresh
         _just_read[model] = source
     return model
@@ -283,7 +299,7 @@ class Engine:
             )
         return list(zip(ids[::2], ids[1::2], strict=True))
 
-
+# %% ../../nbs/14_engine/01_engine.ipynb #a17bda86
 @lru_cache(maxsize=1)
 def engine_from(native_file: bytes) -> Engine:
     """Load a tokenizer once in a worker, however many tasks bring it."""

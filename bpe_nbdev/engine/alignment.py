@@ -28,6 +28,19 @@ from ..support.errors import one_of
 
 # %% ../../nbs/14_engine/06_alignment.ipynb #77197454
 Spans: TypeAlias = NDArray[np.int64]
+_NO_SPANS: Spans = np.zeros((0, 2), np.int64)
+
+
+def _changing_together(run: str, model: Model) -> list[str]:
+    """Cut a run of characters into the smallest groups that the model changes each by itself."""
+    groups: list[str] = []
+    for cluster in regex.findall(r"(?s).[\p{M}\uff9e\uff9f]*", run):
+        last = groups[-1] if groups else ""
+        if last and rewritten(last + cluster, model) != rewritten(last, model) + rewritten(cluster, model):
+            groups[-1] += cluster
+        else:
+            groups.append(cluster)
+    return groups
 
 
 def _changes(text: str, model: Model) -> Iterator[tuple[int, int, int]]:
@@ -36,15 +49,9 @@ def _changes(text: str, model: Model) -> Iterator[tuple[int, int, int]]:
     for run in regex.finditer(r"[\0-\x7f]?[^\0-\x7f]+", text):
         if rewritten(run[0], model) == run[0]:
             continue
-        offset, done, groups = offset + len(from_characters(text[done : run.start()])), run.end(), list[str]()
-        for cluster in regex.findall(r"(?s).[\p{M}\uff9e\uff9f]*", run[0]):
-            if groups and rewritten(groups[-1] + cluster, model) != rewritten(groups[-1], model) + rewritten(
-                cluster, model
-            ):
-                groups[-1] += cluster
-            else:
-                groups.append(cluster)
-        for group in groups:
+        offset += len(from_characters(text[done : run.start()]))
+        done = run.end()
+        for group in _changing_together(run[0], model):
             old, new = from_characters(group), from_characters(rewritten(group, model))
             if old != new:
                 yield offset, len(old), len(new)
@@ -71,63 +78,75 @@ class _Aligner:
     """Takes a job's ids from the front, and finds their spans in bytes."""
 
     def __init__(self, model: Model, ids: Ids, choices: Choices, continues: bool) -> None:
-        self.model, self.allowed, self.continues, self.at_start = model, choices.allowed, continues, not continues
-        self.tiles, self.used = _tiles(model.token_offsets[ids + 1] - model.token_offsets[ids]), 0
+        self.model = model
+        self.allowed = choices.allowed
+        self.continues = continues
+        self.at_start = not continues
+        self.tiles = _tiles(model.token_offsets[ids + 1] - model.token_offsets[ids])
+        self.used = 0
+
+    def _prefix_rule(self) -> str | None:
+        return self.model.prefix_rule if self.model.prefix_space and not self.continues else None
+
+    def _take(self, size: int) -> Spans:
+        """The tiles of the next tokens, which spell so many bytes, counted from the first of those."""
+        first = self.used
+        base = self.tiles[first, 0]
+        self.used = bisect_right(self.tiles[:, 1], base + size, first)
+        return cast(Spans, self.tiles[first : self.used] - base)
 
     def _ordinary(self, data: bytes) -> Spans:
-        rule = self.model.prefix_space and not self.continues and self.model.prefix_rule
-        prefix = int(not data.startswith(b" ") and (rule == "missing" or (rule == "first" and self.at_start)))
-        data = b" " * prefix + data
-        kept = (
-            np.flatnonzero(self.model.byte_ids[np.frombuffer(data, np.uint8)] != NO_ID)
-            if NO_ID in self.model.byte_ids
-            else None
-        )
-        size = len(data) if kept is None else len(kept)
-        if not size:
-            return np.zeros((0, 2), np.int64)
-        first, base = self.used, self.tiles[self.used, 0]
-        self.used = bisect_right(self.tiles[:, 1], base + size, first)
-        spans = self.tiles[first : self.used] - base
-        return cast(Spans, np.maximum((spans if kept is None else kept[spans - [0, 1]] + [0, 1]) - prefix, 0))
+        rule = self._prefix_rule()
+        may_get_prefix = rule == "missing" or (rule == "first" and self.at_start)
+        prefix = b" " if may_get_prefix and not data.startswith(b" ") else b""
+        data = prefix + data
+        if NO_ID in self.model.byte_ids:
+            kept = np.flatnonzero(self.model.byte_ids[np.frombuffer(data, np.uint8)] != NO_ID)
+            last_byte = np.array([0, 1], np.int64)  # an end is one past that
+            spans = kept[self._take(len(kept)) - last_byte] + last_byte if len(kept) else _NO_SPANS
+        else:
+            spans = self._take(len(data))
+        return np.maximum(spans - len(prefix), 0)
 
     def _joined(self, parts: Iterable[tuple[str, int | None]], inner: Callable[[str], Spans]) -> Spans:
-        found, offset = [np.zeros((0, 2), np.int64)], 0
+        found = [_NO_SPANS]
+        offset = 0
         for text, token_id in filter(operator.itemgetter(0), parts):
             size = len(from_characters(text))
-            found.append((inner(text) if token_id is None else np.array([[0, size]])) + offset)
-            self.used += token_id is not None
-            self.continues, self.at_start, offset = False, False, offset + size
+            if token_id is None:
+                found.append(inner(text) + offset)
+            else:
+                found.append(np.array([[offset, offset + size]]))
+                self.used += 1
+            self.continues = self.at_start = False
+            offset += size
         return np.concatenate(found)
 
     def _rewritten(self, text: str) -> Spans:
-        prefix, new = (
-            self.model.prefix_space and self.model.prefix_rule == "always" and not self.continues,
-            rewritten(text, self.model),
-        )
-        spans = self._joined(
-            second_pass(" " * prefix + new, self.model, self.allowed),
-            lambda part: self._ordinary(from_characters(part)),
-        )
-        spans = np.maximum(spans - prefix, 0)
+        prefix = " " if self._prefix_rule() == "always" else ""
+        new = rewritten(text, self.model)
+        parts = second_pass(prefix + new, self.model, self.allowed)
+        spans = self._joined(parts, lambda part: self._ordinary(from_characters(part)))
+        spans = np.maximum(spans - len(prefix), 0)
         return spans if new == text else _in_original(spans, list(_changes(text, self.model)))
 
     def _squeezed(self, text: str) -> Spans:
-        changes, done, offset = [], 0, 0
+        changes = []
+        done = offset = 0
         for start, end in extra_spaces(text, self.continues):
             offset += len(from_characters(text[done:start]))
             changes.append((offset, len(from_characters(text[start:end])), 0))
             done = start
         kept = squeezed(text, self.continues)
         if not kept:
-            return np.zeros((0, 2), np.int64)
+            return _NO_SPANS
         return np.maximum.accumulate(_in_original(self._rewritten(kept), changes), axis=1)  # no end before its start
 
     def spans(self, text: str) -> Spans:
         inner = self._squeezed if self.model.squeeze_spaces else self._rewritten
         return self._joined(first_pass(text, self.model, self.allowed), inner)
 
-
+# %% ../../nbs/14_engine/06_alignment.ipynb #12e1756c
 def byte_spans(model: Model, data: bytes, ids: Ids, choices: Choices, continues: bool = False) -> Spans:
     """The span of each of a text's ids."""
     aligner = _Aligner(model, ids, choices, continues)
@@ -147,7 +166,8 @@ def _in_characters(spans: Spans, text: str) -> Spans:
 
 def spans_by_job(engine: Engine, data: bytes, unit: str, choices: Choices) -> Iterator[Spans]:
     """Yield the spans a job at a time, so that the memory in between stays small."""
-    in_characters, offset = one_of(unit, "unit", ["byte", "char"]) == "char", 0
+    in_characters = one_of(unit, "unit", ["byte", "char"]) == "char"
+    offset = 0
     for (stretch,) in jobs([TextBatch([data])], 1 << 16, Cutter(engine)):
         part = as_bytes(stretch.data[0])
         text = as_characters(part)

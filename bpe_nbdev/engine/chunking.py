@@ -19,7 +19,7 @@ from ..core.model import Text, as_bytes
 from ..core.splitting import as_characters, from_characters
 from . import Engine
 from .alignment import span_array
-from .encoding import Choices, encode_texts
+from .encoding import Choices, encode_to_list
 from ..support.arguments import replace_surrogates
 from ..support.errors import one_of, whole_number
 
@@ -43,7 +43,8 @@ _GRAPHEME = regex.compile(r"\X")
 
 
 def _is_boundary(text: str, start: int, place: int) -> bool:
-    if place == len(text) or ((pair := text[place - 1 : place + 1]).isascii() and pair != "\r\n"):
+    pair = text[place - 1 : place + 1]
+    if place == len(text) or (pair.isascii() and pair != "\r\n"):
         return True
     return cast(regex.Match[str], _GRAPHEME.match(text[start : place + 1], place - start - 1)).end() == place - start
 
@@ -58,7 +59,8 @@ def _best_cut(text: str, start: int, floor: int, limit: int) -> int | None:
     for marks in _CUTS if floor < limit < len(text) else ():
         cut = 0
         for mark, offset in marks:
-            if (found := text.rfind(mark, max(floor + 1 - offset, 0), limit + len(mark) - offset)) >= 0:
+            found = text.rfind(mark, max(floor + 1 - offset, 0), limit + len(mark) - offset)
+            if found >= 0:
                 cut = max(cut, found + offset)
         if cut and _is_boundary(text, start, cut):
             return cut
@@ -67,9 +69,12 @@ def _best_cut(text: str, start: int, floor: int, limit: int) -> int | None:
 # %% ../../nbs/14_engine/08_chunking.ipynb #7fb4c099
 class _Cutter:
     def __init__(self, engine: Engine, text: Text, max_tokens: int, choices: Choices) -> None:
-        self.engine, self.choices, self.most = engine, choices, whole_number(max_tokens, "max_tokens", minimum=1)
+        self.engine = engine
+        self.choices = choices
+        self.most = whole_number(max_tokens, "max_tokens", minimum=1)
         data = as_bytes(text)
-        self.is_str, self.text = isinstance(text, str), text if isinstance(text, str) else as_characters(data)
+        self.is_str = isinstance(text, str)
+        self.text = text if isinstance(text, str) else as_characters(data)
         ends = span_array(engine, data, "byte" if data.isascii() else "char", choices)[:, 1]
         self.ends = np.ascontiguousarray(ends).data  # whose items are Python's own ints
 
@@ -77,7 +82,7 @@ class _Cutter:
         return self.text[start:end] if self.is_str else from_characters(self.text[start:end])
 
     def count(self, start: int, end: int) -> int:
-        return len(encode_texts(self.engine, [from_characters(self.text[start:end])], self.choices)[0])
+        return len(encode_to_list(self.engine, from_characters(self.text[start:end]), self.choices))
 
     def moved(self, place: int, tokens: int) -> int:
         """About where the text is after so many more tokens, or fewer."""
@@ -92,12 +97,15 @@ class _Cutter:
 
     def end_from(self, start: int, fill: float) -> int:
         """The end of the chunk that starts here. It may be cut short, to `fill`, for a better place."""
-        limit, floor = max(self.moved(start, self.most), start + 1), self.moved(start, math.ceil(self.most * fill))
+        limit = max(self.moved(start, self.most), start + 1)
+        floor = self.moved(start, math.ceil(self.most * fill))
         while limit > start:
-            if (cut := _best_cut(self.text, start, max(floor, start), limit)) is None:  # inside the first grapheme
+            cut = _best_cut(self.text, start, max(floor, start), limit)
+            if cut is None:  # inside the first grapheme
                 whole = min(_boundaries(self.text, start, min(2 * limit - start + 64, len(self.text))), default=limit)
                 cut = whole if self.count(start, whole) <= self.most else limit
-            if (count := self.count(start, cut)) <= self.most:
+            count = self.count(start, cut)
+            if count <= self.most:
                 return cut
             limit = min(cut - 1, start + max((cut - start) * self.most // count, 1))
         raise self.too_small(start)
@@ -117,16 +125,20 @@ def chunks(engine: Engine, text: Text, max_tokens: int, overlap: int, choices: C
     """Cut a text into chunks of at most `max_tokens`."""
     if whole_number(overlap, "overlap") >= whole_number(max_tokens, "max_tokens", minimum=1):
         raise ValueError(f"overlap must be below max_tokens, {max_tokens}, not {overlap}")
-    cutter, found = _Cutter(engine, text, max_tokens, choices), []
+    cutter = _Cutter(engine, text, max_tokens, choices)
+    found = []
     fill = 1 - (1 - _LEAST_FILL) * (1 - overlap / max_tokens)
     start = done = offset = 0
     while done < len(cutter.text):
         end = cutter.end_from(start, fill)
         following = done  # an overlap that leaves no room for new text is given up
         if end > done:
-            found.append(Chunk(part := cutter.part(start, end), offset, offset + len(part)))
-            following, done = cutter.overlapping_start(start, end, overlap) if overlap else end, end
-        start, offset = following, offset + (following - start if cutter.is_str else len(cutter.part(start, following)))
+            part = cutter.part(start, end)
+            found.append(Chunk(part, offset, offset + len(part)))
+            following = cutter.overlapping_start(start, end, overlap) if overlap else end
+            done = end
+        offset += following - start if cutter.is_str else len(cutter.part(start, following))
+        start = following
     return found
 
 # %% ../../nbs/14_engine/08_chunking.ipynb #5977e788
@@ -139,10 +151,10 @@ def _window(engine: Engine, text: Text, max_tokens: int, side: str, choices: Cho
         window = text[:size] if side == "right" else text[-size:]
         cutter = _Cutter(engine, replace_surrogates(window, errors), max_tokens, choices)
         end = len(cutter.text)
-        start, stop = (
-            (cutter.moved(0, cutter.most + 1), end) if side == "right" else (0, cutter.moved(end, -cutter.most - 1))
-        )
-        spare = cutter.text[start:stop]
+        if side == "right":
+            spare = cutter.text[cutter.moved(0, cutter.most + 1) :]
+        else:
+            spare = cutter.text[: cutter.moved(end, -cutter.most - 1)]
         # An added token beyond the window could swallow any amount of whitespace.
         may_vanish = spare.isspace() and any(token.lstrip or token.rstrip for token in engine.model.added)
         if len(spare) >= margin and not may_vanish:
@@ -162,6 +174,7 @@ def clip(engine: Engine, text: Text, max_tokens: int, side: str, choices: Choice
     first = min(cutter.moved(end, -cutter.most), end - 1)
     places = [0, *_boundaries(cutter.text, max(2 * first - end - 64, 0), end)][:-1]
     starts = places[min(bisect_left(places, first), len(places) - 1) :] + list(range(max(places[-1] + 1, first), end))
-    if (start := next((place for place in starts if cutter.count(place, end) <= cutter.most), None)) is None:
-        raise cutter.too_small(end - 1)
-    return cutter.part(start, end)
+    for start in starts:
+        if cutter.count(start, end) <= cutter.most:
+            return cutter.part(start, end)
+    raise cutter.too_small(end - 1)

@@ -17,7 +17,6 @@ from os.path import commonprefix
 from typing import Any
 
 from ..core.added import first_pass, found_by, segments
-from ..core.lookup import index_of
 from ..core.machines import Machine
 from ..core.model import NO_ID, Model, Step, Text, as_bytes
 from ..core.normalizing import SPACE_MARK, normal_form, normalise, prepared, rewritten
@@ -40,10 +39,10 @@ def _merged(engine: Engine, data: bytes) -> list[int]:
 
 def settled_in_piece(engine: Engine, piece: bytes) -> list[int]:
     """The ids that every longer piece that starts with this one starts with."""
-    model, index = engine.model, index_of(engine.model)
+    model, index = engine.model, engine.index
 
     def longer_tokens(start: bytes) -> Iterator[int]:
-        return (i for i in index.with_prefix(start) if len(index.tokens[i]) > len(start))
+        return (i for i in index.starting_with(start) if len(index.tokens[i]) > len(start))
 
     def stay_apart(ids: list[int]) -> bool:
         return _merged(engine, b"".join(index.tokens[i] for i in ids)) == ids
@@ -151,7 +150,8 @@ def _without_accents(text: str) -> str:
 @lru_cache(maxsize=256)
 def _composing_endings(letter: str) -> list[str]:
     """For each other character that a letter with its accents can become, an ending that makes it so."""
-    endings, results = [""], {letter[:1]}
+    endings = [""]
+    results = {letter[:1]}
     for ending in endings:  # which grows meanwhile
         for character in _composing_characters():
             if (result := normalise(letter + ending + character)[0]) not in results:
@@ -183,13 +183,16 @@ def _ends_in_extra_space(model: Model, text: str) -> bool:
 # %% ../../nbs/14_engine/16_healing.ipynb #6ec90d58
 class _Healer:
     def __init__(self, engine: Engine, choices: Choices) -> None:
-        self.engine, self.model = engine, engine.model
+        self.engine = engine
+        self.model = engine.model
         self.choices = Choices(choices.allowed, choices.mask, DROP_MISSING)
 
     def despite_pieces(self, text: str, ends_in_any_letter: bool) -> list[int]:
         """The ids that are settled if the last segment only grows."""
-        engine, model, data = self.engine, self.model, from_characters(text)
-        ids, found = encode_to_list(engine, data, self.choices), segments(data, model, self.choices.allowed)
+        engine, model = self.engine, self.model
+        data = from_characters(text)
+        ids = encode_to_list(engine, data, self.choices)
+        found = segments(data, model, self.choices.allowed)
         if not found or found[-1].id is not None:
             return ids
         segment = found[-1].text
@@ -206,10 +209,11 @@ class _Healer:
 
     def despite_tokens(self, text: str) -> list[int]:
         """The ids that are settled if added tokens can be made and undone too."""
-        model, completions = self.model, _completions(self.model, frozenset(self.choices.allowed))
-        endings, final_texts = {""}, []
-        if _ends_in_extra_space(model, text):
-            endings, final_texts = {_ANY_LETTER}, [text]
+        model = self.model
+        completions = _completions(model, frozenset(self.choices.allowed))
+        has_extra_space = _ends_in_extra_space(model, text)
+        endings = {_ANY_LETTER if has_extra_space else ""}
+        final_texts = [text] if has_extra_space else []
         if "" in completions:  # some token swallows the whitespace before it
             final_texts.append(text.rstrip())
         if completions:
@@ -244,11 +248,13 @@ def _end_with_a_cut(engine: Engine, data: bytes) -> bytes:
 
 def heal(engine: Engine, text: Text, choices: Choices) -> tuple[list[int], bytes]:
     """The ids of a prompt that no continuation can change, and the bytes of its other tokens."""
-    data, decoder = as_bytes(text), codecs.getincrementaldecoder("utf-8")("ignore")
+    data = as_bytes(text)
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     decoder.decode(data[-3:])
     unfinished = decoder.getstate()[0]
     data = data.removesuffix(unfinished)
-    ids, end = encode_to_list(engine, data, choices), _end_with_a_cut(engine, data)
+    ids = encode_to_list(engine, data, choices)
+    end = _end_with_a_cut(engine, data)
     ids_of_end = encode_to_list(engine, end, choices._replace(flags=choices.flags & ~ADD_BOS | DROP_MISSING))
     settled = _shared_start([ids_of_end, _Healer(engine, choices).despite_accents(as_characters(end))])
     count = len(ids) - (len(ids_of_end) - len(settled))

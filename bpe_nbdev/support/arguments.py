@@ -7,13 +7,12 @@ __all__ = ['Text', 'DEFAULT_SPLIT', 'Default', 'direct', 'replace_surrogates']
 
 # %% ../../nbs/16_support/11_arguments.ipynb #aeb69470
 import copyreg
-import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
-from .._engine import DirectMethod
+from .._engine import DirectMethod, without_surrogates
 from .errors import one_of
 
 Text: TypeAlias = str | bytes | bytearray | memoryview
@@ -42,15 +41,12 @@ _Value = TypeVar("_Value")
 
 def _replaced(value: Any) -> Any:
     if isinstance(value, str):
-        try:
-            value.encode()  # several times quicker than the search
-        except UnicodeEncodeError:
-            return re.sub("[\ud800-\udfff]", "\ufffd", value)
-    elif isinstance(value, Mapping):
+        return without_surrogates(value)
+    if isinstance(value, Mapping):
         return {_replaced(key): _replaced(item) for key, item in value.items()}
-    elif isinstance(value, list | tuple):
+    if isinstance(value, list | tuple):
         return [_replaced(item) for item in value]
-    elif isinstance(value, Iterable) and not isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray | memoryview):
         return map(_replaced, value)  # such as a dataset, which need not fit in memory
     return value
 
@@ -62,6 +58,7 @@ def replace_surrogates(text: _Value, errors: str = "replace") -> _Value:
     """
     if errors == "strict":
         return text
-    one_of(errors, "errors", ["strict", "replace"])
+    if errors != "replace":
+        one_of(errors, "errors", ["strict", "replace"])
     replaced: _Value = _replaced(text)
     return replaced

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._engine import FIRST_CONTINUES, decode
-from ..support.arguments import Text, replace_surrogates
+from .._engine import FIRST_CONTINUES, decode, try_token_bytes, try_token_id
+from ..support.arguments import Text, direct, replace_surrogates
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,9 +24,10 @@ __all__ = ['TokenizerBase', 'VocabularyMethods']
 class TokenizerBase:
     """A tokenizer's state, and its identity."""
 
-    __slots__ = ("_handle", "_known_engine", "__weakref__")
+    __slots__ = ("_handle", "_known_engine", "_known_ids", "__weakref__")
     _handle: object
     _known_engine: Engine | None
+    _known_ids: dict[bytes, int]
 
     def __init__(self, model: Model) -> None:
         from bpe_nbdev.core.model import Model
@@ -117,14 +118,17 @@ class VocabularyMethods(TokenizerBase):
 
         return token_list(self.model)
 
+    @direct(try_token_id)
     def token_id(self, spelling: Text, *, errors: str = "strict") -> int | None:
         """The id of the one token that has this `spelling`, special or not, or else `None`."""
+        self._known_ids = self._engine.index.by_spelling  # where the C looks, from now on
         return self._engine.index.id_of(replace_surrogates(spelling, errors))
 
     def ids_with_prefix(self, prefix: Text, *, errors: str = "strict") -> list[int]:
         """The ids of all tokens that start with `prefix`, special ones too, in rising order."""
         return self._engine.index.with_prefix(replace_surrogates(prefix, errors))
 
+    @direct(try_token_bytes)
     def token_bytes(self, token_id: int) -> bytes:
         """The bytes of one id."""
         return decode(self._handle, [token_id], FIRST_CONTINUES, 0)

@@ -64,7 +64,7 @@ from ..formats.tiktoken import pattern_of
 from ..support.arguments import DEFAULT_SPLIT
 from ..support.display import progress_bar, quoted
 from ..tokenizer import Tokenizer
-from ..training.piece_counts import step_as_json
+from ..training.counts_file import step_as_json
 from ..training.trainer import USUAL_COVERAGE
 
 # %% ../../nbs/15_cli/03_commands.ipynb #4f4bebde

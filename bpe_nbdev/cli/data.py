@@ -54,7 +54,8 @@ from ..support.arguments import DEFAULT_SPLIT
 from ..support.errors import import_extra, warn
 from ..support.files import check_writable
 from ..tokenizer import Tokenizer
-from ..training.piece_counts import PieceCounts, counts_in, is_counts_file, pieces_for
+from ..training.counts_file import is_counts_file
+from ..training.piece_counts import PieceCounts, counts_in, pieces_for
 
 # %% ../../nbs/15_cli/04_data.ipynb #57e0547a
 Scheduler = Annotated[

@@ -42,7 +42,7 @@ static PyObject *pieces_of(const counter *c) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 1 fence 1
+// %% nbs/02_csrc/35_binding_training.ipynb cell 2 fence 0
 /* A large job's counter is kept for the next, since growing a new one takes a fifth of the time. */
 static counter take_counter(handle *h) {
     counter c;
@@ -93,7 +93,7 @@ static PyObject *py_count(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 2 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 0
 #define TOO_MANY "a piece's count passes 2**64: scale the counts down"
 
 /* Add up the pieces that an iterable yields, holding only one of its items at a time. */
@@ -122,7 +122,7 @@ static PyObject *py_add_up(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 2 fence 1
+// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 1
 typedef struct {
     bucket buckets[BUCKETS];
     PyThread_type_lock locks[BUCKETS];
@@ -178,7 +178,7 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
     return status == BPE_OK ? Py_NewRef(Py_None) : fail(status, TOO_MANY);
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 4 fence 0
 /* Empty a bucket, when all the adding is over. Return its pieces, and their numbers. */
 static PyObject *py_take_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
     total *t;
@@ -214,7 +214,7 @@ static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 1
+// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 0
 static PyObject *run_trainer(trainer t, handle *h, PyObject *poll) {
     for (bool finished = false; !finished;)
         if (PyErr_CheckSignals() || finish_under_lock(h, &finished) != BPE_OK)
@@ -238,7 +238,7 @@ static PyObject *run_trainer(trainer t, handle *h, PyObject *poll) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 3 fence 2
+// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 1
 static PyObject *run_with_parity(trainer t, handle *h, PyObject *poll, PyObject *texts) {
     size_t languages = t.parity->language_count;
     t.source_count = PyTuple_Check(texts) ? (size_t)PyTuple_Size(texts) : 0;

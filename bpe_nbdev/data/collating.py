@@ -7,7 +7,6 @@ __all__ = ['Row', 'IGNORED', 'POSITIONS', 'in_rows', 'in_one_row', 'unpacked', '
 
 # %% ../../nbs/10_data/14_collating.ipynb #0462736a
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -66,14 +65,17 @@ def in_one_row(batch: Row) -> dict[str, Any]:
 
 def unpacked(batch: Row) -> dict[str, Any]:
     """A row for each example that has something to learn."""
-    ids, labels = batch["input_ids"].ravel(), batch["labels"].ravel()
-    spans = [slice(*span) for span in pairwise(_bounds(batch).tolist()) if (labels[slice(*span)] != IGNORED).any()]
-    lengths = np.array([span.stop - span.start for span in spans], np.int64)
-    is_real = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    padded_ids, padded_labels = np.zeros(is_real.shape, np.int64), np.full(is_real.shape, IGNORED, np.int64)
-    for number, span in enumerate(spans):
-        padded_ids[number, is_real[number]] = ids[span]
-        padded_labels[number, is_real[number]] = labels[span]
+    ids = batch["input_ids"].ravel()
+    labels = batch["labels"].ravel()
+    bounds = _bounds(batch)
+    lengths = np.diff(bounds)
+    is_taught = np.logical_or.reduceat(labels != IGNORED, bounds[:-1])
+    is_kept = is_taught.repeat(lengths)
+    is_real = np.arange(lengths[is_taught].max(initial=1)) < lengths[is_taught, None]
+    padded_ids = np.zeros(is_real.shape, np.int64)
+    padded_ids[is_real] = ids[is_kept]
+    padded_labels = np.full(is_real.shape, IGNORED, np.int64)
+    padded_labels[is_real] = labels[is_kept]
     return {"input_ids": padded_ids, "labels": padded_labels, "attention_mask": is_real.astype(np.int64)}
 
 # %% ../../nbs/10_data/14_collating.ipynb #7c3555e0

@@ -82,9 +82,8 @@ class TrainingMethods(TokenizerBase):
         `byte_fallback` trains over characters, as for Llama 2: `<unk>`, BOS, EOS and the bytes come first, and then
         the commonest characters, enough for the share `character_coverage` of the text.
         """
-        from bpe_nbdev.training import characters, superwords, trainer
+        from bpe_nbdev.training import trainer
         from bpe_nbdev.training.counting import CountOptions
-        from bpe_nbdev.training.editing import with_special_first
         from bpe_nbdev.training.sources import Balance
         from bpe_nbdev.training.trainer import MergeOptions, ModelOptions
 
@@ -102,14 +101,22 @@ class TrainingMethods(TokenizerBase):
         merging = MergeOptions(tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes)
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
         balance = Balance(weights=weights, parity=parity, parity_after=parity_after, parity_window=parity_window)
-        options: dict[str, Any] = {"plan": plan, "merging": merging, "counting": counting, "balance": balance}
+        options = trainer.TrainOptions(plan=plan, merging=merging, counting=counting, balance=balance)
         if superword_after is not None:
-            model = superwords.train(corpus, vocab_size, superword_after, **options)
+            from bpe_nbdev.training import superwords
+
+            model = superwords.train(corpus, vocab_size, superword_after, options)
         elif byte_fallback:
-            model = characters.train(corpus, vocab_size, **options)
+            from bpe_nbdev.training import characters
+
+            model = characters.train(corpus, vocab_size, options)
         else:
-            model = trainer.train(corpus, vocab_size, **options)
-        return cls(with_special_first(model) if special_first else model)
+            model = trainer.train(corpus, vocab_size, options)
+        if special_first:
+            from bpe_nbdev.training.editing import with_special_first
+
+            model = with_special_first(model)
+        return cls(model)
 
 # %% ../../nbs/03_tokenizer/07_making.ipynb #50f2bb49
 class ResizingMethods(TokenizerBase):
@@ -144,22 +151,14 @@ class ResizingMethods(TokenizerBase):
         from bpe_nbdev.training import extending
         from bpe_nbdev.training.counting import CountOptions
         from bpe_nbdev.training.sources import Balance
-        from bpe_nbdev.training.trainer import MergeOptions, ModelOptions
+        from bpe_nbdev.training.trainer import MergeOptions, ModelOptions, TrainOptions
 
         merging = MergeOptions(tie_break=tie_break, min_frequency=min_frequency, max_token_bytes=max_token_bytes)
         counting = CountOptions(max_memory=max_memory, threads=threads, executor=executor, progress=progress)
         plan = ModelOptions(special_tokens=special_tokens)
         balance = Balance(weights=weights, parity=parity, parity_after=parity_after, parity_window=parity_window)
-        model = extending.extend(
-            self._engine,
-            corpus,
-            vocab_size,
-            plan=plan,
-            merging=merging,
-            counting=counting,
-            balance=balance,
-            scripts=scripts,
-        )
+        options = TrainOptions(plan=plan, merging=merging, counting=counting, balance=balance)
+        model = extending.extend(self._engine, corpus, vocab_size, options, scripts)
         return type(self)(model)
 
     def new_token_spellings(self, old: TokenizerBase) -> dict[int, list[int]]:

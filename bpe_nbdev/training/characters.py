@@ -21,10 +21,9 @@ from ..core.model import MAX_ADDED_TOKEN_BYTES, AddedToken, Model, build_model
 from ..core.normalizing import with_normal_form
 from ..core.splitting import as_characters
 from ..engine import Engine, Pieces
-from .counting import CountOptions
 from .memory import batches, lengths_of
-from .sources import Balance, Counted, Sources, count_sources
-from .trainer import MergeOptions, ModelOptions, finished, ordered_as_needed, with_room
+from .sources import Counted, Sources, count_sources
+from .trainer import ModelOptions, TrainOptions, finished, with_room
 
 # %% ../../nbs/08_training/11_over_characters.ipynb #e1b372c1
 def _characters(pieces: Pieces) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
@@ -117,20 +116,13 @@ def _unmerged(plan: ModelOptions, characters: Sequence[str]) -> Model:
     return with_normal_form(model, plan.normalize)
 
 # %% ../../nbs/08_training/11_over_characters.ipynb #eecf3c5c
-def train(
-    corpus: Sources,
-    vocab_size: int,
-    *,
-    plan: ModelOptions,
-    merging: MergeOptions,
-    counting: CountOptions,
-    balance: Balance,
-) -> Model:
+def train(corpus: Sources, vocab_size: int, options: TrainOptions) -> Model:
     """Train a model over characters, with byte fallback."""
-    plan = plan.with_listed_tokens()
+    plan = options.plan.with_listed_tokens()
+    merging = options.merging
     bare = _unmerged(plan, [])
     cutter = with_room(bare, plan, vocab_size)
-    counted = count_sources(corpus, Engine.of(cutter), ordered_as_needed(counting, merging, balance), balance)
+    counted = count_sources(corpus, Engine.of(cutter), options.counting, options.balance)
     characters = new_characters(counted, {" ", *_STAY_BYTES}, plan.character_coverage, merging.min_frequency)
     merge_count = vocab_size - cutter.vocab_size - len(characters)
     if merge_count < 0:
@@ -141,4 +133,4 @@ def train(
     base = _unmerged(plan, characters)
     counted = without_fallback(counted, base)
     merging = replace(merging, max_token_bytes=merging.max_token_bytes or MAX_ADDED_TOKEN_BYTES)  # as exports need
-    return finished(base, counted, vocab_size, plan, merging, counting.progress)
+    return finished(base, counted, vocab_size, replace(options, plan=plan, merging=merging))

@@ -22,15 +22,12 @@ from ..engine import AS_PIECES, Engine, Pieces
 from ..support.display import quoted
 from .anatomy import encodable
 from .characters import known_characters, new_characters, without_fallback
-from .counting import CountOptions
 from .memory import batches
-from .sources import AS_IT_COMES, Balance, Counted, Sources, count_sources
+from .sources import Counted, Sources, count_sources
 from bpe_nbdev.training.trainer import (
     USUAL_COVERAGE,
-    MergeOptions,
-    ModelOptions,
+    TrainOptions,
     continued,
-    ordered_as_needed,
     report_shortfall,
     with_more,
     with_room,
@@ -66,21 +63,13 @@ def _with_characters(model: Model, counted: Counted, most: int, min_frequency: i
 
 # %% ../../nbs/08_training/07_extending.ipynb #e9f12e9c
 def extend(
-    base: Engine,
-    corpus: Sources,
-    vocab_size: int,
-    *,
-    plan: ModelOptions,
-    merging: MergeOptions,
-    counting: CountOptions,
-    balance: Balance = AS_IT_COMES,
-    scripts: Iterable[str] | None = None,
+    base: Engine, corpus: Sources, vocab_size: int, options: TrainOptions, scripts: Iterable[str] | None = None
 ) -> Model:
     """Grow a model to `vocab_size` ids."""
-    cutter = with_room(base.model, plan, vocab_size)
+    cutter = with_room(base.model, options.plan, vocab_size)
     runs = None if scripts is None else _script_runs(scripts)
-    counting = ordered_as_needed(counting, merging, balance)
-    counted = count_sources(corpus, base if cutter is base.model else Engine.of(cutter), counting, balance)
+    merging, counting = options.merging, options.counting
+    counted = count_sources(corpus, base if cutter is base.model else Engine.of(cutter), counting, options.balance)
     if runs:
         counted = counted.changed_by(partial(_matches_in, pattern=runs))
     if runs and counted.is_empty:

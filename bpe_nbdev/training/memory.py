@@ -104,19 +104,26 @@ def _hashes(pieces: Pieces) -> NDArray[np.uint64]:
     return keys
 
 
-def _commonest_first(pieces: Pieces) -> NDArray[np.intp]:
-    hashes = np.concatenate([_hashes(batch) for batch in batches(pieces)])
-    return np.lexsort((hashes, ~np.frombuffer(pieces.counts, np.uint64)))
+def _by_hash(pieces: Pieces, indices: NDArray[np.intp]) -> NDArray[np.intp]:
+    hashes = np.concatenate([_hashes(batch) for batch in batches(pieces.select(indices))])
+    return indices[hashes.argsort(kind="stable")]
 
 
 def _fitting(pieces: Pieces, limit: int) -> NDArray[np.bool_]:
     """Which pieces are among the commonest that cost at most `limit` together."""
-    order = _commonest_first(pieces)
-    costs = (BYTE_COST * lengths_of(pieces) + PIECE_COST)[order]
-    small = costs <= limit  # one enormous piece must not shut out the rest
-    keep = np.zeros(len(order), bool)
-    keep[order] = small & (np.cumsum(costs * small) <= limit)
-    return keep
+    counts = np.frombuffer(pieces.counts, np.uint64)
+    costs = BYTE_COST * lengths_of(pieces) + PIECE_COST
+    small: NDArray[np.bool_] = costs <= limit  # one enormous piece must not shut out the rest
+    costs[~small] = 0
+    order = counts.argsort()[::-1]
+    fit_count = np.cumsum(costs[order]).searchsorted(limit, "right")
+    if fit_count == len(order):
+        return small
+    lowest = counts[order[fit_count]]  # only among the pieces with this count is there a choice
+    keep: NDArray[np.bool_] = counts > lowest
+    tied = _by_hash(pieces, np.flatnonzero(counts == lowest))
+    keep[tied] = np.cumsum(costs[tied]) <= limit - costs[keep].sum()
+    return keep & small
 
 
 def commonest(pieces: Pieces, limit: int) -> Tally:

@@ -18,7 +18,8 @@ from ..engine import Engine, Pieces
 from ..support.errors import readable, size_in_bytes, whole_number
 from .counting import CountOptions
 from .memory import Tally
-from .piece_counts import PieceCounts, in_order_of, shares_by_name, tally_sources, weighted_sum
+from .piece_counts import PieceCounts, tally_sources
+from .weighting import in_order_of, shares_by_name, weighted_sum
 
 # %% ../../nbs/08_training/04_sources.ipynb #f501b5c4
 Source: TypeAlias = CorpusLike | PieceCounts

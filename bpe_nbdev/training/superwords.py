@@ -28,15 +28,8 @@ from .counting import CountOptions
 from .extending import extend
 from .piece_counts import first_cutter
 from .runs import continued_on_runs
-from .sources import AS_IT_COMES, Balance, Source, Sources, count_sources, named_sources
-from bpe_nbdev.training.trainer import (
-    MergeOptions,
-    ModelOptions,
-    continued,
-    ordered_as_needed,
-    report_shortfall,
-    with_room,
-)
+from .sources import AS_IT_COMES, Source, Sources, count_sources, named_sources
+from .trainer import ModelOptions, TrainOptions, continued, report_shortfall, with_room
 
 # %% ../../nbs/08_training/09_superwords.ipynb #0c406758
 def _spooled(stream: Input, path: Path) -> Corpus:
@@ -84,33 +77,18 @@ def _splits(plan: ModelOptions) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
     return (first if is_safe else last + first), last
 
 # %% ../../nbs/08_training/09_superwords.ipynb #a5603d8e
-def _with_phrases(
-    words: Engine,
-    sources: Mapping[str, CorpusLike],
-    vocab_size: int,
-    merging: MergeOptions,
-    counting: CountOptions,
-    balance: Balance,
-) -> Model:
-    if balance != AS_IT_COMES or counting.max_memory is not None:
-        plan = ModelOptions()
-        return extend(words, sources, vocab_size, plan=plan, merging=merging, counting=counting, balance=balance)
-    model = continued_on_runs(words, sources.values(), vocab_size - words.model.vocab_size, merging, counting)
+def _with_phrases(words: Engine, sources: Mapping[str, CorpusLike], vocab_size: int, options: TrainOptions) -> Model:
+    if options.balance != AS_IT_COMES or options.counting.max_memory is not None:
+        return extend(words, sources, vocab_size, options)
+    merge_count = vocab_size - words.model.vocab_size
+    model = continued_on_runs(words, sources.values(), merge_count, options.merging, options.counting)
     report_shortfall(model, vocab_size)
     return model
 
 
-def train(
-    corpus: Sources,
-    vocab_size: int,
-    superword_after: int,
-    *,
-    plan: ModelOptions,
-    merging: MergeOptions,
-    counting: CountOptions,
-    balance: Balance = AS_IT_COMES,
-) -> Model:
+def train(corpus: Sources, vocab_size: int, superword_after: int, options: TrainOptions) -> Model:
     """Train with `split` until the bytes and merges are `superword_after` ids, and then across words."""
+    plan, counting, balance = options.plan, options.counting, options.balance
     if plan.byte_fallback:
         raise ValueError("superwords are learned over bytes: leave out byte_fallback or superword_after")
     balance.check_against(corpus)
@@ -123,7 +101,6 @@ def train(
             f"without the special tokens, not {superword_after:,}"
         )
     start = Engine.of(untrained)
-    counting = ordered_as_needed(counting, merging, balance)
     with ExitStack() as kept:
 
         def rereadable(texts: Mapping[str, Any]) -> dict[str, CorpusLike]:
@@ -134,8 +111,9 @@ def train(
             balance = replace(balance, parity=rereadable(balance.parity))
         first_count = superword_after - 256
         counted = count_sources(sources, start, counting, balance)
-        first_stage = continued(start, counted, first_count, merging, counting.progress)
+        first_stage = continued(start, counted, first_count, options.merging, counting.progress)
         del counted  # before the second stage needs its memory
         words = Engine.of(replace(first_stage, split=last_split))
-        model = _with_phrases(words, sources, vocab_size, merging, counting, balance.after(first_count))
+        second_stage = replace(options, plan=ModelOptions(), balance=balance.after(first_count))
+        model = _with_phrases(words, sources, vocab_size, second_stage)
     return renumbered(model, [*range(256), *range(untrained.vocab_size, model.vocab_size), *special_ids])

@@ -1219,6 +1219,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                            'bpe_nbdev/corpus/batches.py'),
                                           'bpe_nbdev.corpus.batches.TextBatch.lengths': ( '13_corpus/batches.html#textbatch.lengths',
                                                                                           'bpe_nbdev/corpus/batches.py'),
+                                          'bpe_nbdev.corpus.batches.TextBatch.total_length': ( '13_corpus/batches.html#textbatch.total_length',
+                                                                                               'bpe_nbdev/corpus/batches.py'),
                                           'bpe_nbdev.corpus.batches._block_end': ( '13_corpus/batches.html#_block_end',
                                                                                    'bpe_nbdev/corpus/batches.py'),
                                           'bpe_nbdev.corpus.batches._cut_for_sampling': ( '13_corpus/batches.html#_cut_for_sampling',

@@ -65,6 +65,13 @@ class TextBatch:
             self._lengths = np.fromiter(map(len, self.data), np.int64, len(self.data))
         return self._lengths
 
+    def total_length(self) -> int:
+        """The sum of those, with no new array for a buffer."""
+        if self.offsets is None:
+            return int(self.lengths().sum())
+        offsets = np.frombuffer(self.offsets, np.int64)
+        return int(offsets[1::2].sum() - offsets[::2].sum())
+
     def documents(self) -> Sequence[Any]:
         """An object for each document. Those in a buffer are copied out, as `bytes`."""
         documents: Sequence[Any] = self.data if self.offsets is None else _engine.texts_at(self.data, self.offsets)

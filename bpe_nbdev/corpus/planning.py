@@ -341,7 +341,7 @@ class InMemory(Part):
                 yield from one_document(_utf8_blocks(last, sizes.block_bytes))
             else:
                 yield batch
-            advance(int(batch.lengths().sum()))
+            advance(batch.total_length())
 
     def parts(self, part_bytes: int) -> Iterable[Part]:
         return (InMemory(group, self.are_records) for group in self._groups(part_bytes))

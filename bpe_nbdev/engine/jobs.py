@@ -70,7 +70,7 @@ def _recut(stretches: Iterable[TextBatch], first: int, size: int, cutter: Cutter
     length, wanted, least = 0, first, first
     for stretch in stretches:
         waiting.append(stretch)
-        length += int(stretch.lengths()[0])
+        length += stretch.total_length()
         if cutter is None or length <= least or (length <= wanted and not stretch.ends):
             continue
         rest = _joined(waiting)
@@ -90,6 +90,9 @@ def _fitting(batch: TextBatch, room: int, overhead: int) -> tuple[int, int]:
     """How many of a batch's first documents leave some of the room, and how much they take."""
     if not batch.is_whole:
         return 0, 0
+    all_of_it = batch.total_length() + overhead * len(batch)
+    if all_of_it < room:
+        return len(batch), all_of_it
     taken = (batch.lengths() + overhead).cumsum()
     count = int(taken.searchsorted(room + overhead))
     return count, int(taken[count - 1]) if count else 0
@@ -111,7 +114,7 @@ def jobs(batches: Iterable[TextBatch], size: int, cutter: Cutter | None, overhea
                 job.append(batch[:count])
             for stretch in _recut(stretches_of(batch[count : count + 1], batches), max(room, 1), size, cutter):
                 job.append(stretch)
-                length = int(stretch.lengths()[0])
+                length = stretch.total_length()
                 if length >= room:
                     yield job
                     job, room = [], size

@@ -122,7 +122,7 @@ class _Threads(Generic[_Result]):
         results, room = [], self.sizes.unpacked_bytes
         for job in work:
             results.append(self.task.do(job))
-            room -= max(size, int(job[-1][-1:].lengths()[0]))  # its last document may be enormous
+            room -= max(size, job[-1][-1:].total_length())  # its last document may be enormous
             if room <= 0:
                 break
         return step._replace(results=results, left=work, bytes_read=one.disk_bytes or 0, skipped=skipped)

@@ -50,7 +50,7 @@ def train(source: str | int) -> Race:
             "gigabpe": lambda path: importlib.import_module("gigabpe").train_bpe(
                 [str(path)], size, pretokenizer="bytelevel"
             ),
-            "rustbpe": lambda path: with_rustbpe(path.read_bytes().decode(), size, GPT2_PATTERN),
+            "rustbpe": lambda path: with_rustbpe(path.read_text("utf-8"), size, GPT2_PATTERN),
         },
         apart=True,
         summary=learned_tokens,

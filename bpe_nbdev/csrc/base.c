@@ -14,7 +14,6 @@
 // %% nbs/02_csrc/02_base.ipynb cell 13 fence 1
 enum {
     HEAP_ONLY = 1 << 16,    /* for tests: the heap merges every piece */
-    AS_SEGMENTS = 1 << 17,  /* the texts have had their added tokens cut out */
     AS_PIECES = 1 << 18,    /* they have been split as well */
     AS_FRAGMENTS = 1 << 19, /* they are parts of pieces, to which the whole-piece rule does not apply */
     CONTINUES = 1 << 20,    /* the first begins in the middle of a document: no BOS and no prefix space */

@@ -129,14 +129,12 @@ static bpe_status queue_each(bpe_encoder *e, text_list *texts, byte_list *narrow
     for (size_t i = 0; i < texts->texts.count; i++) {
         e->flags = flags;
         if (i) e->flags &= ~CONTINUES;
-        e->segmenter.place = AFTER_TOKEN;
         if (i == texts->texts.count - 1 && flags & LAST_GOES_ON) e->flags &= ~(unsigned)BPE_ADD_EOS;
         span text;
         TRY(next_text(texts, &text));
         if (i == 0 || !(flags & AS_PIECES)) set_seed(&d, first_seed + i);
         TRY(flags & AS_PIECES      ? (dropout ? dropout_piece(&d, text) : queue_piece(e, text))
             : flags & AS_FRAGMENTS ? encode_uncached(e, text, true)
-            : flags & AS_SEGMENTS  ? visit_ordinary(&e->segmenter, text)
             : flags & NARROW_IDS   ? encode_narrowly(e, text, allowed, narrow)
             : enough               ? encode_head(e, text, allowed, enough)
                                    : queue_text(e, text, allowed));

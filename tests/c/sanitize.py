@@ -66,6 +66,7 @@ def test_the_binding_keeps_within_its_memory(tmp_path):
     files = [
         HERE / "binding_faults.py",
         *(HERE.parent / f"test_{name}.py" for name in ["twins", "tokenizer", "dropout", "threads"]),
+        *(HERE.parent / f"test_{name}.py" for name in ["direct_methods", "json_merges"]),
     ]
     slow = "code_point or exported_c or crosscheck or cs336 or cache_stays or long_text or equal or cutting or double"
     slow += " or lies_past or gpt2_hello"

@@ -29,15 +29,16 @@ static piece_room room_in(PyObject *tuple) {
     return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2)};
 }
 
+static PyObject *new_pieces(size_t count, size_t size) {
+    return Py_BuildValue("NNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count));
+}
+
 static PyObject *pieces_of(const counter *c) {
-    size_t size = 8 * c->ends.count;
-    PyObject *result = Py_BuildValue("NNN", new_bytes(c->data.count), new_bytes(size), new_bytes(size));
-    if (!result || !size) return result;
+    PyObject *result = new_pieces(c->ends.count, c->data.count);
+    if (!result) return NULL;
     piece_room room = room_in(result);
-    PyThreadState *thread = unlock_for(size);
-    memcpy(room.data, c->data.items, c->data.count);
-    memcpy(room.ends, c->ends.items, size);
-    list_counts(c, room.counts);
+    PyThreadState *thread = unlock_for(8 * c->ends.count);
+    list_pieces(c, room, 0, 0);
     relock_after(thread);
     return result;
 }
@@ -179,37 +180,53 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 // %% nbs/02_csrc/35_binding_training.ipynb cell 4 fence 0
-/* Empty a bucket, when all the adding is over. Return its pieces, and their numbers. */
-static PyObject *py_take_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
+/* Each bucket is freed as soon as it is copied. `numbers` may be NULL. */
+static void empty_total(total *t, piece_room room, uint64_t *numbers) {
+    size_t count = 0, size = 0;
+    for (bucket *b = t->buckets; b < t->buckets + BUCKETS; b++) {
+        list_pieces(&b->counter, room, count, size);
+        for (size_t i = 0; numbers && i < b->first_seen.count; i++) numbers[count + i] = b->first_seen.items[i];
+        count += b->counter.ends.count;
+        size += b->counter.data.count;
+        empty_bucket(b);
+    }
+}
+
+/* Empty a total, when all the adding is over. Return its pieces and, if asked, their numbers. */
+static PyObject *py_take_total(PyObject *Py_UNUSED(module), PyObject *args) {
     total *t;
-    unsigned number;
-    if (!PyArg_ParseTuple(args, "O&I", to_total, &t, &number)) return NULL;
-    bucket *b = &t->buckets[number % BUCKETS];
-    PyObject *result =
-        Py_BuildValue("NN", pieces_of(&b->counter), copy_out(b->first_seen.items, 8 * b->first_seen.count));
-    PyThreadState *thread = unlock_for(8 * b->first_seen.count);
-    empty_bucket(b);
+    int with_numbers;
+    if (!PyArg_ParseTuple(args, "O&p", to_total, &t, &with_numbers)) return NULL;
+    size_t count = 0, size = 0;
+    for (const bucket *b = t->buckets; b < t->buckets + BUCKETS; b++) {
+        count += b->counter.ends.count;
+        size += b->counter.data.count;
+    }
+    PyObject *result = Py_BuildValue("NN", new_pieces(count, size), new_bytes(with_numbers ? 8 * count : 0));
+    if (!result) return NULL;
+    piece_room room = room_in(PyTuple_GetItem(result, 0));
+    uint64_t *numbers = with_numbers ? bytes_in(result, 1) : NULL;
+    PyThreadState *thread = unlock_for(8 * count);
+    empty_total(t, room, numbers);
     relock_after(thread);
     return result;
 }
 
 static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *parts, *indices;
-    if (!PyArg_ParseTuple(args, "O!S", &PyTuple_Type, &parts, &indices)) return NULL;
-    piece_list lists[BUCKETS] = {0};
-    for (Py_ssize_t i = 0; i < PyTuple_Size(parts) && i < BUCKETS; i++)
-        if (!to_pieces(PyTuple_GetItem(parts, i), &lists[i])) return NULL;
+    piece_list pieces;
+    PyObject *indices;
+    if (!PyArg_ParseTuple(args, "O&S", to_pieces, &pieces, &indices)) return NULL;
     const uint64_t *chosen = (void *)PyBytes_AsString(indices);
     size_t size, count = (size_t)Py_SIZE(indices) / 8;
     PyThreadState *thread = unlock_for(8 * count);
-    bool found = measure_chosen(lists, chosen, count, &size);
+    bool found = measure_chosen(pieces, chosen, count, &size);
     relock_after(thread);
     if (!found) return PyErr_Format(PyExc_IndexError, "there is no such piece");
-    PyObject *result = Py_BuildValue("NNN", new_bytes(size), new_bytes(8 * count), new_bytes(8 * count));
+    PyObject *result = new_pieces(count, size);
     if (!result) return NULL;
     piece_room room = room_in(result);
     thread = unlock_for(8 * count);
-    select_pieces(lists, chosen, count, room);
+    select_pieces(pieces, chosen, count, room);
     relock_after(thread);
     return result;
 }

@@ -26,7 +26,7 @@ static inline span piece_at(const uint8_t *data, const uint64_t *ends, size_t in
     return (span){data + start, (size_t)ends[index] - start};
 }
 
-static inline size_t home_of(piece_key key, unsigned bits) { return (size_t)(key_hash(key) >> (64 - bits)); }
+static inline size_t home_of(piece_key key, unsigned bits) { return cache_hash(key) >> (32 - bits); }
 
 static void free_counter(counter *c) {
     free(c->slots);
@@ -56,7 +56,7 @@ static bpe_status make_counter_slots(counter *c, unsigned bits) {
 /* Make room for so many new pieces. */
 static bpe_status reserve_pieces(counter *c, size_t extra) {
     size_t most = c->ends.count + extra;
-    if (most >= smaller(UINT32_MAX, SIZE_MAX / 64)) return BPE_NO_MEMORY;
+    if (most >= smaller(UINT32_MAX / SLOTS_A_PIECE / 2, SIZE_MAX / 64)) return BPE_NO_MEMORY;
     TRY(u64_list_reserve(&c->ends, extra));
     TRY(counted_keys_reserve(&c->keys, extra + 1));
     if (!c->keys.count) c->keys.items[c->keys.count++] = (counted_key){{0, 0}, 0};
@@ -88,31 +88,42 @@ static inline bpe_status add_piece(counter *c, span piece, piece_key key, uint64
 }
 
 // %% nbs/02_csrc/25_count.ipynb cell 5 fence 1
+static inline void list_keys(key_list *keys, const counter *c, vector_level vectors, span text, size_t start,
+                             const size_t *ends, size_t count) {
+    const piece_cache slots = {.slots = c->slots, .shift = 32 - c->bits};
+    keys->count = 0;
+    for (size_t i = 0; i < count; i = keys->count, start = ends[i - 1]) {
+        if (ends[i] - start <= SHORT_PIECE && add_short_keys(keys, &slots, vectors, text, start, ends + i, count - i))
+            continue;
+        add_key(keys, &slots, key_of(text.data + start, ends[i] - start, text.data + text.length));
+    }
+}
+
 /* Add a batch of pieces, once each or, with `counts`, that often. */
-static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, span text, size_t start, const size_t *ends,
-                                          const uint64_t *counts, size_t count) {
+static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, vector_level vectors, span text, size_t start,
+                                          const size_t *ends, const uint64_t *counts, size_t count) {
     TRY(report_work(w, ends[count - 1] - start));
     TRY(reserve_pieces(c, count));
+    key_list keys;
+    list_keys(&keys, c, vectors, text, start, ends, count);
     const counter table = *c; /* a copy, which can stay in registers */
-    piece_key keys[BATCH_ROOM];
-    const uint32_t *homes[BATCH_ROOM];
-    for (size_t i = 0, from = start; i < count; from = ends[i++]) {
-        keys[i] = key_of(text.data + from, ends[i] - from, text.data + text.length);
-        homes[i] = &table.slots[home_of(keys[i], table.bits)];
-        PREFETCH(homes[i]);
+    counted_key *guesses[BATCH_ROOM];
+    for (size_t i = 0; i < count; i++) {
+        guesses[i] = &table.keys.items[table.slots[keys.hashes[i] >> (32 - table.bits)]];
+        PREFETCH(guesses[i]);
     }
-    for (size_t i = 0; i < count; i++) PREFETCH(&table.keys.items[*homes[i]]);
     uint32_t missed[BATCH_ROOM], missed_count = 0;
     for (uint32_t i = 0; i < count; i++) {
-        counted_key *guess = &table.keys.items[*homes[i]];
-        bool hit = !counts & same_key(guess->key, keys[i]) & !is_long(keys[i]);
-        guess->count += hit;
+        piece_key key = listed_key(&keys, i);
+        bool hit = !counts & same_key(guesses[i]->key, key) & !is_long(key);
+        guesses[i]->count += hit;
         missed[missed_count] = i;
         missed_count += !hit;
     }
     for (size_t next = 0, index; next < missed_count; next++) {
         size_t i = missed[next], from = i ? ends[i - 1] : start;
-        TRY(add_piece(c, (span){text.data + from, ends[i] - from}, keys[i], counts ? counts[i] : 1, &index));
+        span piece = {text.data + from, ends[i] - from};
+        TRY(add_piece(c, piece, listed_key(&keys, i), counts ? counts[i] : 1, &index));
     }
     return BPE_OK;
 }
@@ -126,7 +137,7 @@ typedef struct {
 
 static bpe_status count_pieces(void *context, span text, size_t start, const size_t *ends, size_t count) {
     const counting *job = context;
-    return add_batch(job->counter, job->poller, text, start, ends, NULL, count);
+    return add_batch(job->counter, job->poller, job->splitter.vectors, text, start, ends, NULL, count);
 }
 
 static bpe_status count_segment(void *context, span text) {
@@ -163,7 +174,7 @@ static bpe_status add_pieces(counter *c, poller *w, piece_list pieces) {
         size_t count = smaller(BATCH, pieces.count - first);
         for (size_t i = 0; i < count; i++) ends[i] = (size_t)pieces.ends[first + i];
         span all = {pieces.data, (size_t)pieces.ends[pieces.count - 1]};
-        TRY(add_batch(c, w, all, first ? (size_t)pieces.ends[first - 1] : 0, ends, pieces.counts + first,
+        TRY(add_batch(c, w, NO_VECTORS, all, first ? (size_t)pieces.ends[first - 1] : 0, ends, pieces.counts + first,
                       count));
     }
     return BPE_OK;

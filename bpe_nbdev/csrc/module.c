@@ -62,7 +62,7 @@ static PyMethodDef functions[] = {
     {"add_up", py_add_up, METH_VARARGS, NULL},
     {"new_total", py_new_total, METH_NOARGS, NULL},
     {"add_to", py_add_to, METH_VARARGS, NULL},
-    {"take_bucket", py_take_bucket, METH_VARARGS, NULL},
+    {"take_total", py_take_total, METH_VARARGS, NULL},
     {"select", py_select, METH_VARARGS, NULL},
     {"train", py_train, METH_VARARGS, NULL},
     {"last_merges", py_last_merges, METH_O, NULL},

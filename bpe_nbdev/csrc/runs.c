@@ -37,7 +37,7 @@ typedef struct {
 
 static bpe_status count_waiting_runs(run_counter *r, poller *w) {
     span text = {r->text.items, r->text.count};
-    if (r->waiting) TRY(add_batch(&r->counter, w, text, 0, r->ends, r->counts, r->waiting));
+    if (r->waiting) TRY(add_batch(&r->counter, w, NO_VECTORS, text, 0, r->ends, r->counts, r->waiting));
     r->waiting = r->text.count = 0;
     return BPE_OK;
 }

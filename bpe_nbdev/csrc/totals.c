@@ -66,33 +66,34 @@ static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_num
 }
 
 // %% nbs/02_csrc/26_totals.ipynb cell 5 fence 0
-#define INDEX_BITS 40
-
 typedef struct {
     uint8_t *data;
     uint64_t *ends, *counts;
 } piece_room;
 
-static inline size_t index_in(uint64_t chosen) { return (size_t)(chosen % (UINT64_C(1) << INDEX_BITS)); }
+/* Write a counter's pieces after `count` others, which have `size` bytes. */
+static void list_pieces(const counter *c, piece_room out, size_t count, size_t size) {
+    if (c->data.count) memcpy(out.data + size, c->data.items, c->data.count);
+    for (size_t i = 0; i < c->ends.count; i++) out.ends[count + i] = size + c->ends.items[i];
+    list_counts(c, out.counts + count);
+}
 
 /* The bytes that the chosen pieces take go to *size. False if one does not exist. */
-static bool measure_chosen(const piece_list *lists, const uint64_t *chosen, size_t count, size_t *size) {
+static bool measure_chosen(piece_list pieces, const uint64_t *chosen, size_t count, size_t *size) {
     *size = 0;
     for (size_t i = 0; i < count; i++) {
-        const piece_list *list = chosen[i] >> INDEX_BITS < BUCKETS ? &lists[chosen[i] >> INDEX_BITS] : NULL;
-        if (!list || index_in(chosen[i]) >= list->count) return false;
-        *size += piece_at(list->data, list->ends, index_in(chosen[i])).length;
+        if (chosen[i] >= pieces.count) return false;
+        *size += piece_at(pieces.data, pieces.ends, (size_t)chosen[i]).length;
     }
     return true;
 }
 
-static void select_pieces(const piece_list *lists, const uint64_t *chosen, size_t count, piece_room out) {
+static void select_pieces(piece_list pieces, const uint64_t *chosen, size_t count, piece_room out) {
     for (size_t i = 0, size = 0; i < count; i++) {
-        const piece_list *list = &lists[chosen[i] >> INDEX_BITS];
-        span piece = piece_at(list->data, list->ends, index_in(chosen[i]));
+        span piece = piece_at(pieces.data, pieces.ends, (size_t)chosen[i]);
         memcpy(out.data + size, piece.data, piece.length);
         size += piece.length;
         out.ends[i] = size;
-        out.counts[i] = list->counts[index_in(chosen[i])];
+        out.counts[i] = pieces.counts[chosen[i]];
     }
 }

@@ -155,10 +155,11 @@ static inline bpe_status consider(trainer *t, candidate c) {
     return BPE_OK;
 }
 
-/* Add a position to a bin's slice, and ask for the memory that the slice will reach next. */
-static inline void deal(uint32_t *positions, bin *slice, uint32_t position) {
-    PREFETCH(&positions[slice->next] + LINE_OF_POSITIONS);
-    positions[slice->next++] = position;
+/* Add a position to a slice, and ask for the memory that the slice will reach next. */
+static inline void deal(uint32_t *positions, uint32_t *next, uint32_t position) {
+    uint32_t place = (*next)++;
+    PREFETCH(&positions[place] + LINE_OF_POSITIONS);
+    positions[place] = position;
 }
 
 /* List the pairs of `token` with its neighbours on one side, from positions[*next] on, and advance *next. */
@@ -181,7 +182,7 @@ static ALWAYS_INLINE bpe_status add_pairs(trainer *t, const candidate *merged, u
     }
     for (size_t i = 0; i < site_count; i++) {
         uint32_t other = sites[i].neighbours[side] & id_mask;
-        deal(positions, &bins[other], sites[i].position - (side == LEFT ? t->tokens[other].width : 0));
+        deal(positions, &bins[other].next, sites[i].position - (side == LEFT ? t->tokens[other].width : 0));
     }
     TRY(candidate_list_reserve(&t->heap, distinct));
     for (size_t i = 0; i < distinct; i++) {

@@ -37,33 +37,37 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, source *from) {
 // %% nbs/02_csrc/28_train_start.ipynb cell 7 fence 0
 #define FEW_IDS 256
 
-/* `bins` is a zeroed square, whose last row and column take the separators. Every token is one cell wide.
- */
-static bpe_status list_pairs_of_few(trainer *t, bin (*bins)[FEW_IDS + 1]) {
-    const uint32_t *cells = t->cells, id_mask = t->separator;
-    for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
-        bin *pair =
-            &bins[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)];
-        pair->size++;
-        pair->count += weight_of(t, cells[p], p);
-        if (p % 65536 == 0) TRY(report_work(t->poller, 65536));
+typedef struct {
+    bin bins[FEW_IDS + 1][FEW_IDS + 1];      /* the last row and column take the separators */
+    uint32_t next[FEW_IDS + 1][FEW_IDS + 1]; /* as in a bin, but so close together that they stay in the cache */
+} square;
+
+static inline size_t row_of_cell(uint32_t cell, uint32_t id_mask) { return smaller(cell & id_mask, FEW_IDS); }
+
+/* The square is zeroed. Every token is one cell wide. */
+static bpe_status list_pairs_of_few(trainer *t, square *s) {
+    const uint32_t *cells = t->cells, id_mask = t->separator, last = t->cell_count - 1;
+    for (size_t p = 0, left = FEW_IDS, right; p < last; p++, left = right) {
+        right = row_of_cell(cells[p + 1], id_mask);
+        s->bins[left][right].size++;
+        s->bins[left][right].count += weight_of(t, cells[p], (uint32_t)p);
+        if (p % 65536 == 65535) TRY(report_work(t->poller, 65536));
     }
     uint32_t used = 0, *positions = t->positions;
     for (uint32_t left = 0; left <= FEW_IDS; left++)
-        for (uint32_t right = 0; right <= FEW_IDS; used += bins[left][right++].size)
-            bins[left][right].next = used;
-    for (uint32_t p = 1; p + 1 < t->cell_count; p++) {
-        deal(positions,
-             &bins[smaller(cells[p] & id_mask, FEW_IDS)][smaller(cells[p + 1] & id_mask, FEW_IDS)], p);
-        if (p % 65536 == 0) TRY(report_work(t->poller, 65536));
+        for (uint32_t right = 0; right <= FEW_IDS; used += s->bins[left][right++].size) s->next[left][right] = used;
+    for (size_t p = 0, left = FEW_IDS, right; p < last; p++, left = right) {
+        right = row_of_cell(cells[p + 1], id_mask);
+        deal(positions, &s->next[left][right], (uint32_t)p);
+        if (p % 65536 == 65535) TRY(report_work(t->poller, 65536));
     }
     t->positions_used = used;
     for (uint32_t left = 0; left < FEW_IDS; left++) {
         TRY(candidate_list_reserve(&t->heap, FEW_IDS));
         for (uint32_t right = 0; right < FEW_IDS; right++) {
-            bin pair = bins[left][right];
-            if (pair.size)
-                TRY(consider(t, (candidate){pair.count, left, right, pair.next - pair.size, pair.size}));
+            bin pair = s->bins[left][right];
+            uint32_t first = s->next[left][right] - pair.size;
+            if (pair.size) TRY(consider(t, (candidate){pair.count, left, right, first, pair.size}));
         }
     }
     return BPE_OK;
@@ -100,15 +104,17 @@ static bpe_status list_pairs_of_many(trainer *t, uint32_t id_count, uint32_t *en
     return BPE_OK;
 }
 
+#define WORTH_LOSSES (1 << 16) /* cells. With fewer, recounting costs less than the table's new pages. */
+
 /* List every pair afresh. The heap is empty. */
 static bpe_status list_pairs(trainer *t) {
     uint32_t id_count = t->base->model.vocab_size + (uint32_t)(t->merges.count / 2);
     bool few = id_count <= FEW_IDS && t->separator >= FEW_IDS && !t->merges.count;
-    void *scratch =
-        few ? new_table((FEW_IDS + 1) * (FEW_IDS + 1), sizeof(bin)) : new_table(id_count + 2, 4);
+    void *scratch = few ? new_table(1, sizeof(square)) : new_table(id_count + 2, sizeof(uint32_t));
+    bool keeps_losses = !t->parity && t->cell_count > WORTH_LOSSES;
     free(t->losses);
-    t->losses = t->parity ? NULL : calloc(EARLY_IDS * smaller(t->separator, EARLY_IDS), sizeof *t->losses);
-    bool has_memory = scratch && (t->losses || t->parity);
+    t->losses = keeps_losses ? calloc(EARLY_IDS * smaller(t->separator, EARLY_IDS), sizeof *t->losses) : NULL;
+    bool has_memory = scratch && (t->losses || !keeps_losses);
     bpe_status status = !has_memory ? BPE_NO_MEMORY
                         : few       ? list_pairs_of_few(t, scratch)
                                     : list_pairs_of_many(t, id_count, scratch);

@@ -61,23 +61,16 @@ FROM_ZERO = _engine.FROM_ZERO
 UINT16, UINT32, INT64 = np.dtype(np.uint16), np.dtype(np.uint32), np.dtype(np.int64)  # quicker to pass than types
 _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
-_BUCKETS, _INDEX_BITS = 32, 40  # as in totals.c
 
 # %% ../../nbs/14_engine/01_engine.ipynb #cf91d744
-def _in_order(
-    buckets: tuple[tuple[bytes, bytes, bytes], ...], numbers: Iterable[bytearray], threads: PoolOrCount
-) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """The buckets' pieces in the order of their numbers, in parts. Each thread sorts a range of the numbers."""
-    rows = [np.frombuffer(row, np.int64) for row in numbers]
-    every, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
-    sample = np.sort(every[:: len(every) // 1024 + 1]).tolist()
+def _in_order(pieces: "Pieces", numbers: NDArray[np.int64], threads: PoolOrCount) -> Iterator["Pieces"]:
+    """The pieces in the order of their numbers, in parts. Each thread sorts a range of the numbers."""
+    sample = np.sort(numbers[:: len(numbers) // 1024 + 1]).tolist()
     edges = [0, *sample[128::128], 2**63 - 1]
 
-    def between(bounds: tuple[int, int]) -> tuple[bytes, bytes, bytes]:
-        mine = np.flatnonzero((every >= bounds[0]) & (every < bounds[1]))
-        bucket = starts.searchsorted(mine, "right") - 1
-        chosen = mine - starts[bucket] + (bucket << _INDEX_BITS)
-        return _engine.select(buckets, chosen[every[mine].argsort(kind="stable")].tobytes())  # quick on ordered runs
+    def between(bounds: tuple[int, int]) -> Pieces:
+        mine = np.flatnonzero((numbers >= bounds[0]) & (numbers < bounds[1]))
+        return pieces.select(mine[numbers[mine].argsort(kind="stable")])  # quick on ordered runs
 
     return map_in_order(between, pairwise(edges), threads)
 
@@ -112,10 +105,12 @@ class Pieces(NamedTuple):
                 number += len(part.ends) // 8
 
         deque(map_in_order(lambda job: _engine.add_to(total, *job), numbered(), threads), maxlen=0)
-        buckets, numbers = zip(
-            *map_in_order(partial(_engine.take_bucket, total), range(_BUCKETS), threads), strict=True
-        )
-        return cls._joined(_in_order(buckets, numbers, threads) if in_order else buckets)
+        unordered, numbers = _engine.take_total(total, in_order)
+        if not in_order:
+            return cls(*unordered)
+        parts_in_order = list(_in_order(cls(*unordered), np.frombuffer(numbers, np.int64), threads))
+        del unordered  # or the pieces would be held three times
+        return cls._joined(parts_in_order)
 
     @classmethod
     def _joined(cls, parts: Iterable[tuple[bytes, bytes, bytes]]) -> "Pieces":
@@ -126,7 +121,7 @@ class Pieces(NamedTuple):
 
     def select(self, indices: NDArray[np.intp]) -> "Pieces":
         """The pieces with these indices, in that order."""
-        return Pieces(*_engine.select((self,), indices.astype(np.int64).tobytes()))
+        return Pieces(*_engine.select(self, indices.astype(np.int64).tobytes()))
 
     def items(self) -> Iterator[tuple[bytes, int]]:
         """Yield each piece with its count."""

@@ -1,6 +1,7 @@
 // The playground. Each element of the class "playground" becomes one, and may have these attributes:
 //   data-text    the text to encode at first
 //   data-split   the split to train with at first
+//   data-merges  how many merges to show at first, if not all
 //   data-models  the tokenizers to show at first, such as "trained gpt2"
 // engine.js, which tools/web.py writes, sets ENGINE to the WebAssembly in base64, and lists the real MODELS.
 "use strict";
@@ -13,6 +14,7 @@ const SCRIPT = document.currentScript.src;
 const utf8 = text => new TextEncoder().encode(text);
 const fromBase64 = text => Uint8Array.from(atob(text), character => character.charCodeAt(0));
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const shortened = text => text.replace(/(?<=^.{16}).{2,}/su, "…");
 
 // An instance of the WebAssembly, which holds one tokenizer at a time.
 class Engine {
@@ -195,15 +197,16 @@ const FORM = `
   <fieldset><legend>Tokenizers:</legend></fieldset>
   <div class="panels"></div>
   <p class="key">Under each token is its id<span>, and then its bytes</span>. A · is a space.
-    Part of a character, or an invisible one, shows as bytes in hexadecimal, such as \\xe7.</p>
+    Part of a character, or an invisible one, shows as bytes in hexadecimal, such as \\xe7.
+    A real model numbers its tokens in its own order, so there a byte's id is not its value.</p>
   <label><input name="special" type="checkbox"> Read spellings such as &lt;|endoftext|&gt; as special tokens</label>
   <details class="opening"><summary>Open a tokenizer of your own</summary>
     <label>A .bpe file, which stays in your browser <input name="file" type="file"></label>
     <p role="alert"></p>
   </details>
   <div class="training">
-    <p>Merges: <output name="count"></output></p>
     <input name="merges" type="range" min="0" step="1" aria-label="Number of merges">
+    <p>Merges: <output name="count"></output></p>
     <label>Split <select name="split">
       <option value="gpt2">the rule of GPT-2<option value="llama3">the rule of Llama 3<option value="o200k">the rule of GPT-4o
       <option value="qwen2">the rule of Qwen 2<option value="none">none
@@ -269,7 +272,7 @@ class Playground {
   slide() {
     const { engine } = this.panels.trained, count = this.field.merges.valueAsNumber;
     engine.loadMerges(this.merges.slice(0, count), this.field.split.value);
-    const latest = this.merges[count - 1]?.map(id => label(engine.token(id))).join(" + ");
+    const latest = this.merges[count - 1]?.map(id => shortened(label(engine.token(id)))).join(" + ");
     this.field.count.value = `${count} of ${this.merges.length}` + (latest ? `, the last being ${latest}` : "");
     this.show();
   }
@@ -333,12 +336,13 @@ class Playground {
 // After Back or Forward, a playground is as the reader left it.
 async function setUp(place, number, training) {
   const playground = new Playground(place, await Engine.start()), key = `playground ${number} of ${location.pathname}`;
-  const { text, split = "gpt2", models = "trained" } = place.dataset;
+  const { text, merges, split = "gpt2", models = "trained" } = place.dataset;
   const cameBack = performance.getEntriesByType("navigation")[0].type === "back_forward";
   const stored = cameBack && JSON.parse(sessionStorage.getItem(key));
-  playground.state = stored || { text, split, training, chosen: models.split(" ") };
+  playground.state = stored || { text, merges, split, training, chosen: models.split(" ") };
   addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify(playground.state)));
 }
 
-const prose = [...document.querySelectorAll("main p")].map(paragraph => paragraph.textContent).join("\n");
+// The toy learns from the page, but must not give away the answers that are folded.
+const prose = [...document.querySelectorAll("main p:not(.callout p)")].map(paragraph => paragraph.textContent).join("\n");
 document.querySelectorAll(".playground").forEach((place, number) => setUp(place, number, prose));

@@ -6,9 +6,9 @@
   // The words that people search with when they want a page, beyond those of its title.
   const ALSO_CALLED = {
     "index": "install installation pip download started setup quickstart requirements dependencies license licence playground demo try online visualize",
-    "tokenizer/tokenizer": "tour overview encode decode save load offsets spans positions",
+    "tokenizer/tokenizer": "tour overview encode decode save load offsets spans",
     "recipes/pretrained": "load open download pretrained existing hub huggingface offline internet openai gpt llama qwen mistral gemma deepseek " +
-      "tokenize encode decode convert turn text string sentence prompt ids input_ids count number many long length cost price estimate batch padding list vocabulary",
+      "tokenize encode decode convert turn text string sentence prompt ids input_ids count number many long length cost price estimate claude gemini closed batch padding list vocabulary",
     "recipes/folder": "train learn fit build create make custom own new tokenizer vocabulary scratch text txt files directory documents data dataset corpus code " +
       "vocab size big pick memory",
     "recipes/pytorch": "pretraining pretokenize tokenize preprocess fineweb openwebtext prepare training data dataset corpus llm dataloader shards json lines jsonl nanogpt torch " +
@@ -18,6 +18,8 @@
     "recipes/fine_tuning": "sft finetune lora supervised instruction train chat logs dialogue template trl loss mask labels assistant",
     "recipes/chunking": "rag retrieval vector database embedding split break long text document chunk piece passage splitter " +
       "context window truncate shorten limit max maximum length",
+    "recipes/comparing": "benchmark best better efficient vocabularies corpus files frequent frequency common commonest histogram statistics",
+    "recipes/finding": "forbid block suppress force logit bias output lookup position offset span character highlight",
     "recipes/c_program": "export compile embed embedded cpp native standalone header without python device mobile microcontroller ffi bindings rust go swift java",
     "recipes/web_page": "run browser website frontend client side javascript typescript js node react wasm webassembly",
     "recipes/moving": "convert export save format huggingface transformers autotokenizer tokenizer json upload push publish hub gguf ollama vllm",
@@ -31,7 +33,7 @@
     "core/one_page": "minimal simple implementation scratch history origin paper",
     "core/practice": "homework exercise assignment check test implementation",
     "core/effects": "llm glitch weird solidgoldmagikarp strawberry letters spelling arithmetic math trailing space quirks english cost",
-    "core/pairs": "tutorial learn introduction beginner basics definition explain understand bpe byte pair encoding token tokenizer work merge step example",
+    "core/pairs": "tutorial learn introduction beginner basics definition stand acronym explain understand bpe byte pair encoding token tokenizer work merge step example",
     "core/training": "algorithm choose chosen learn merges frequent",
     "core/dropout": "subword regularization augmentation sampling",
     "core/splitting": "pretokenizer pretokenization regex pattern",
@@ -53,13 +55,13 @@
     "manual/conversations": "chat template messages instruct sharegpt alpaca tool function calling loss mask chatml",
     "manual/other_tokenizers": "word character level lexer expression",
     "manual/native_file": "native binary format layout specification",
-    "analysis/evaluation": "compare benchmark best better tokenizers vocabularies corpus metrics fertility compression quality efficient efficiency",
+    "analysis/evaluation": "tokenizers measure metrics fertility compression quality efficient efficiency",
   };
   // Whoever wants the inside of the library searches by its rare names, which win even at a low weight.
   const PART_WEIGHTS = { "Recipes": 1.3, "Reference": 1.1, "Learn BPE": 1.1, "Ideas around it": 0.9, "Make it fast": 0.7, "Source": 0.45 };
   const FILLERS = new Set(
-    `a an and are as at be by can do does don for from get how i in into is it me my n need of on or s should t that the this to too
-     use want what when where which while why with`.split(/\s+/),
+    `a an and are as at be by can do does don for from get how i in into is it me much my n need of on or s should t that the this to too
+     use want what when where which while why will with`.split(/\s+/),
   );
   // Questions whose meaning lies in their fillers, and the word that stands for each.
   const QUESTIONS = [[/what(.s| is) new/i, "changelog"], [/^what (is|are) /i, "definition"]];

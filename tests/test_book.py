@@ -39,6 +39,15 @@ def test_source_pages_are_titled_by_their_module_or_c_file():
     assert {page: title for page, title in titles.items() if title not in names_defined_by(page)} == {}
 
 
+def opens_with_a_question(page):
+    return bool(re.search(r"\?\*?$", CELLS[page][0][1]) or re.match(r"\*[^*]+\?\*", CELLS[page][1][1]))
+
+
+def test_only_chapters_open_with_a_question():
+    assert opens_with_a_question("01_core/01_pairs.ipynb")
+    assert [page for page in SOURCE + FOR_USERS if opens_with_a_question(page)] == []
+
+
 def test_the_sidebar_lists_every_page_of_the_reference_and_none_that_is_gone():
     assert [page for page in LISTED if page not in CELLS] == []
     assert [page for page in CELLS if page.startswith("07_manual") and page not in LISTED] == []

@@ -168,3 +168,8 @@ def test_bad_arguments_are_refused():
         check_encoder(bpe_nbdev.encode)
     with pytest.raises(ValueError, match="unknown tie_break"):
         check_trainer(trainer(), tie_break="last")
+
+
+@pytest.mark.parametrize("check", [check_trainer, check_encoder])
+def test_a_function_that_returns_nothing_is_not_said_to_raise(check):
+    assert "but it gives None" in repr(check(lambda text, argument: None))

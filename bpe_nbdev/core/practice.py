@@ -86,12 +86,26 @@ def _random_text(rng: random.Random, alphabet: str) -> str:
 _ALPHABETS = ("ab", "abc ", "aAb1 .'\n\r\t\0", "aé猫😀e\u0301")
 
 
-def _outcome(call: Callable[[], object]) -> object:
-    """What a call returns, or the error that it raises."""
+def _outcome(call: Callable[[], object], read: Callable[[Any], object]) -> object:
+    """The error that a call raises, or else its result: as `read` gives it, if it has the shape that `read` expects."""
     try:
-        return call()
+        result = call()
+        result = list(result) if isinstance(result, Iterator) else result  # a generator's errors come only now
     except Exception as error:
         return error
+    with suppress(TypeError):
+        return read(result)
+    return _Misshapen(result)
+
+
+@dataclass(repr=False)
+class _Misshapen:
+    """A result of the wrong kind, such as `None`. It equals no right answer."""
+
+    result: object
+
+    def __repr__(self) -> str:
+        return repr(self.result)
 
 
 def _require_arguments(function: Callable[..., Any], names: str) -> None:
@@ -134,7 +148,8 @@ def check_trainer(train: Callable[[str, int], Any], *, tie_break: str = "id") ->
         def merges_under(rule: str) -> list[Pair]:
             return learn_merges({text.encode(): 1}, vocab_size - 256, tie_break=rule)
 
-        expected, actual = merges_under(tie_break), _outcome(lambda: _merges_in(train(text, vocab_size)))
+        expected = merges_under(tie_break)
+        actual = _outcome(lambda: train(text, vocab_size), _merges_in)
         if actual == expected:
             return ""
         report = _report(f"train({text!r}, {vocab_size})", expected, actual)
@@ -192,7 +207,7 @@ def check_encoder(encode: Callable[[str, list[Pair]], Iterable[int]]) -> Verdict
 
     def fault_in(text: str, merges: list[Pair]) -> str:
         expected = merge_by_scanning(text.encode(), build_rules(merges))
-        actual = _outcome(lambda: [operator.index(token_id) for token_id in encode(text, merges.copy())])
+        actual = _outcome(lambda: encode(text, merges.copy()), lambda ids: list(map(operator.index, ids)))
         if actual == expected:
             return ""
         report = _report(f"encode({text!r}, {merges})", expected, actual)

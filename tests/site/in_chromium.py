@@ -206,6 +206,21 @@ def test_a_tokens_label_spells_its_bytes(visit):
         assert re.sub(rb"\\x(..)", lambda byte: bytes([int(byte[1], 16)]), spelt) == text.encode()
 
 
+def test_on_a_phone_the_slider_stays_put_and_a_chosen_model_comes_first(visit):
+    page = visit("*core/training.html", PHONE)
+    expect(page.locator("[name=merges]")).to_have_value("100")
+    assert "greedy choice does not depend" not in page.input_value("[name=training]")  # a folded answer
+    page.fill("[name=text]", "x")
+    slider, places = page.locator("[name=merges]"), set()
+    for key in "End", "Home":
+        slider.press(key)
+        places.add(slider.evaluate("slider => slider.getBoundingClientRect().top + scrollY"))
+        assert len(page.locator("[name=count]").text_content()) < 80
+    assert len(places) == 1
+    page.check("[name=gpt2]")
+    assert panel(page, "gpt2").bounding_box()["y"] < panel(page).bounding_box()["y"]
+
+
 def test_a_long_text_is_counted_whole_and_drawn_in_parts(visit):
     page = visit("*core/training.html", PHONE)
     page.fill("[name=text]", "ab " * 30_000)

@@ -1,14 +1,22 @@
-"""The export builds without a warning on gcc and clang, works from C++, and gives the same ids on aarch64."""
+"""The export builds without a warning on gcc and clang, works from C++, and gives the same ids on other processors."""
 
 import pytest
 from samples import HERE, TEXT, run, saved_tokenizers
 from test_c_header import export_for_header_user
 
+from bpe_nbdev import _engine
+
 STRICT = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-I."]
+# Clang has Microsoft's keywords and intrinsics. Unlike that compiler, it needs leave to use AVX-512 anywhere.
+AS_MICROSOFT = ["-fms-extensions", "-fgnuc-version=0", "-U__clang__", "-D_MSC_VER=1930", "-D_M_X64=100"]
+AS_MICROSOFT += ["-march=icelake-server", "-Wno-language-extension-token"]
 MACHINES = {
     "gcc": (["gcc"], []),
     "clang": (["clang"], []),
     "without SIMD": (["gcc", "-DBPE_PORTABLE"], []),
+    "x86 without AVX": (["gcc"], ["qemu-x86_64", "-cpu", "Nehalem"]),
+    "x86 without AVX-512": (["gcc"], ["qemu-x86_64", "-cpu", "Haswell"]),
+    "as Microsoft's compiler": (["clang", *AS_MICROSOFT], []),
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
 }
 
@@ -28,6 +36,8 @@ def tokenizers(folder):
 def test_the_same_ids_and_no_warning(machine, folder, tokenizers):
     compiler, emulator = MACHINES[machine]
     run(*compiler, "-std=c11", *STRICT, "bpe.c", "main.c", "tokenizer_data.c", "-o", "tokenize", cwd=folder)
+    if "-march=icelake-server" in compiler and _engine.limit_vectors(2) < 2:
+        pytest.skip("it compiles, but this processor cannot run it")
     for path, tok in tokenizers.items():
         program = [*emulator, folder / "tokenize"]
         ids = run(*program, "encode", path, "--allow-special", "--drop-missing", input=TEXT, stdout=-1).stdout

@@ -89,12 +89,13 @@ free-threaded:
 demo: .venvs/demo/ready
 	.venvs/demo/bin/python tools/demo.py $(CORPUS)
 
-# ROWS="train-split decode" runs only those. The text is built from Debian packages: run `apt-get update` first.
+# ROWS="headlines everyday" runs only those, ROWS=--list names them, and ROWS=--save keeps the results for the docs.
+# The texts are built from Debian packages: run `apt-get update` first.
 bench: .venvs/bench/ready .venvs/interop/ready $(VOCABULARIES)
 	.venvs/interop/bin/pip install -q trl==1.20.0 semchunk semantic-text-splitter chonkie orjson
 	.venvs/interop/bin/pip install -q fastokens==0.3.5 snaptokens==0.2.6 gigatoken==0.10.0
 	.venvs/bench/bin/python setup.py -q build_ext --inplace
-	.venvs/bench/bin/python benchmarks/run.py $(ROWS)
+	.venvs/bench/bin/python benchmarks/run.py --held-out $(ROWS)
 
 # Write everything under bpe_nbdev/ from the notebooks.
 export: $(DEV)/ready

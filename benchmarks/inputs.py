@@ -79,8 +79,12 @@ def start_of(path: Path, size: int) -> str:
 
 
 def text_file(source: str | int) -> Path:
-    """A file of documents: "mixed", one of its parts, "large", or so many bytes from the start of "mixed"."""
-    name, size = ("mixed", source) if isinstance(source, int) else (source, None)
+    """A file of documents: "mixed", one of its parts, "large", "start" (of that), or so many bytes of "mixed"."""
+    name, size = source, None
+    if isinstance(source, int):
+        name, size = "mixed", source
+    elif source == "start":
+        name, size = "large", 100 * MB
     if settings.quick:
         size = min(size or QUICK_BYTES, QUICK_BYTES)
     path = whole_file(name, settings.held_out)

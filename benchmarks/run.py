@@ -27,7 +27,8 @@ from typing import Any
 
 import inputs
 import report
-from rows import HEADLINES, Row, all_rows
+from report import HEADLINES
+from rows import Row, all_rows
 from timing import measure
 
 import bpe_nbdev
@@ -171,7 +172,7 @@ def setting(cores: int) -> dict[str, Any]:
 
 
 def starting_results(options: argparse.Namespace) -> dict[str, Any]:
-    results = {"setting": setting(options.cores) if options.saving else None, "headlines": HEADLINES, "rows": []}
+    results = {"setting": setting(options.cores) if options.saving else None, "rows": []}
     if options.resume:
         saved = report.load()
         if saved["setting"] != results["setting"]:

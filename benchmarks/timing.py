@@ -1,5 +1,6 @@
 """The one timer. Contestants take turns in a random order, and a ratio is the median of the rounds' own ratios."""
 
+import ctypes
 import gc
 import importlib.util
 import operator
@@ -110,8 +111,10 @@ def run_apart(race: Race, name: str, check: bool) -> Run:
         try:
             if name.isidentifier() and importlib.util.find_spec(name):
                 importlib.import_module(name)  # ours is imported already, so nobody's import counts as memory
+            items = race.inputs()
+            ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed here could be used again, and not be counted
             with open(writing, "wb") as pipe:
-                pickle.dump(run_here(race, name, race.inputs(), check), pipe)
+                pickle.dump(run_here(race, name, items, check), pipe)
         except BaseException:
             traceback.print_exc()
         finally:

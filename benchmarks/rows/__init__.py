@@ -25,17 +25,20 @@ GROUPS = (
     "growth",
     "serial",
 )
-# These run first, and are the table of the README and of the front page.
-HEADLINES = (
-    "train-mixed",
-    "batch-mixed-gpt2",
-    "batch-mixed-qwen",
-    "batch-mixed-gemma",
-    "batch-large-gpt2",
-    "decode_text-10M",
-    "shard-large",
-    "call-60-gpt2",
-)
+_FIXED = "it only stores its arguments, or wraps an object, at the same cost for any input"
+_PROTOCOL = "a protocol, with no code of its own"
+_UNDOING = "it puts back a few attributes, once"
+# The public calls that have no speed worth timing. tests/test_benchmarks.py asks for a row for every other.
+WITHOUT_ROWS = {
+    **dict.fromkeys(["Split", "VocabConfig", "OpConfig", "TokenizerBundle", "BasicTokenizer"], _FIXED),
+    **dict.fromkeys(["as_tokenizer", "end_of_text_id", "SimpleVocab.as_protocol", "OpTokenizer.in_mode"], _FIXED),
+    **dict.fromkeys(["TextTokenizer", "TextTokenizer.encode", "TextTokenizer.decode"], _PROTOCOL),
+    **dict.fromkeys(["unpatch_transformers", "unpatch_tiktoken"], _UNDOING),
+    "why_not_sped_up": "it is asked once, and looks at a few of the tokenizer's settings",
+    "reference": "the plain algorithms, written to be read; they are the baseline of other rows",
+    "plot_comparison": "it hands a few numbers, which `compare` has measured, to Matplotlib",
+}
+# How an input is named in a title. The report fills in the sizes of the texts.
 LABELS = {
     "gpt2": "GPT-2",
     "qwen": "Qwen",
@@ -44,11 +47,12 @@ LABELS = {
     "mistral": "Mistral 7B",
     "gemma": "Gemma 4",
     "small": "a vocabulary of 1,000",
-    "mixed": "the text",
-    "large": "the large text",
-    "english": "its English",
-    "code": "its code",
-    "multilingual": "its other languages",
+    "mixed": "{mixed} MB of text",
+    "large": "{large} MB of text",
+    "start": "100 MB of the large text",
+    "english": "{english} MB of English",
+    "code": "{code} MB of code",
+    "multilingual": "{multilingual} MB in other languages",
     "letter": "one letter",
     "random": "random letters",
 }
@@ -87,6 +91,8 @@ def _in_title(value: Any) -> str:
 
 
 def _listed(values: Any) -> list[Any]:
+    if values is None:
+        return []
     return values if isinstance(values, list) else [values]
 
 
@@ -94,8 +100,8 @@ def row(
     title: str,
     covers: str = "",
     *,
-    small: Any = [],  # noqa: B006
-    large: Any = [],  # noqa: B006
+    small: Any = None,
+    large: Any = None,
     each: Sequence[Any] = (),
     required: float | None = 1,
     aim: float | None = None,
@@ -116,6 +122,7 @@ def row(
             for arguments in [(value, second) for second in each] or [(value,)]:
                 name = "-".join([function.__name__, *map(_in_name, arguments)])
                 filled = title.format(*map(_in_title, arguments))
+                filled = filled.replace(" million bytes", " MB").replace(",000 bytes", " kB")
                 _declared.append(
                     Row(
                         name=f"{name}-one_core" if one_core else name,

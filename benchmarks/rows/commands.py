@@ -15,7 +15,7 @@ from bpe_nbdev import Tokenizer, write_shards
 from rows import row
 
 Output = tuple[bytes, Path]  # what a program printed, and the `out` of its folder
-on_text = partial(row, small=2000, large=10 * MB, rounds=3)
+on_text = partial(row, small=2000, large=5 * MB, rounds=3)
 on_model = partial(row, small="small", large="qwen", rounds=3)
 NEAR_THE_SCRIPT = 0.5  # a command also imports its parser, and reports
 
@@ -31,8 +31,8 @@ def python(*arguments: Any) -> Callable[[None], Output]:
     return run
 
 
-def printed(output: Output) -> list[bytes]:
-    return output[0].split()
+def printed(output: Output) -> bytes:
+    return output[0].strip()
 
 
 def file_written(output: Output) -> bytes:
@@ -134,7 +134,7 @@ def cli_shard(size: int) -> Race:
 @on_model("`bpe-nbdev lookup`, {}", "command:lookup")
 def cli_lookup(model: str) -> Race:
     scripts = {"tokenizers": "print(tok.token_to_id('in'))"}
-    return against_peers(["lookup", bpe(model), "in"], scripts, lambda output: printed(output)[0], model)
+    return against_peers(["lookup", bpe(model), "in"], scripts, lambda output: printed(output).split()[0], model)
 
 
 on_text = partial(on_text, required=NEAR_THE_SCRIPT)

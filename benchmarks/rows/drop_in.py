@@ -14,6 +14,7 @@ from timing import Race, plain
 import bpe_nbdev
 from bpe_nbdev import Tokenizer
 from rows import row
+from rows.lexical import equations, operators
 
 DROP_INS = ["fastokens", "snaptokens", "gigatoken"]
 TEMPLATE = (
@@ -211,3 +212,21 @@ def from_object(model: str) -> Race:
 @once_row("`to_transformers`, {}", "Tokenizer.to_transformers", required=None)
 def to_transformers(model: str) -> Race:
     return conversion(model, partial(original, model), lambda tok: first_ids(tok.to_transformers()))
+
+
+@row(
+    "`OpTokenizer.to_transformers`, and a call on {} characters",
+    "OpTokenizer.to_transformers",
+    small=60,
+    large=200_000,
+    required=None,
+    rounds=3,
+    environment="interop",
+)
+def operators_in_transformers(size: int) -> Race:
+    tok = operators()
+    return Race(
+        lambda text: tok.to_transformers()(text, add_special_tokens=False)["input_ids"],
+        lambda: equations(size)[:10],
+        baselines={"`OpTokenizer.encode`": tok.encode},
+    )

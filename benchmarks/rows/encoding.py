@@ -74,9 +74,11 @@ batch_row = partial(row, "Encode {}, {}", "Tokenizer.encode_batch", rounds=3)
 @batch_row(large=["english", "code", "multilingual"], each=["gpt2"], required=2, aim=3)
 @batch_row(large="large", each=["gpt2", "qwen"], required=2, aim=3)
 @batch_row(large="mixed", each=["cl100k", "o200k", "deepseek", "tekken", "mistral", "gemma"], required=2, aim=3)
-@batch_row(large="mixed", each=["gpt2", "qwen"], required=2, aim=3, rounds=7)
+@batch_row(large="mixed", each=["gpt2", "qwen"], required=2, aim=3, rounds=5)
 def batch(source: str, model: str) -> Race:
-    peers = PEERS.get(model, FASTEST) if source == "mixed" else FASTEST  # the others would take minutes
+    peers = PEERS.get(model, FASTEST)
+    if source != "mixed" or cores() == 1:  # to save time, the slowest peers run only in a model's main row
+        peers = [name for name in peers if name in FASTEST]
     return batch_race(model, partial(documents, text_file(source)), peers)
 
 

@@ -81,7 +81,7 @@ def encode_array(size: int, model: str) -> Race:
 def encode_lists(count: int, model: str) -> Race:
     tok, giga, fast, snap, hf, splintr = libraries(model)
     peers = {
-        "gigatoken": lambda texts: giga.encode_batch_list(texts),
+        "gigatoken": lambda texts: giga.encode_batch_list(texts, parallel=count > 100),
         "fastokens": lambda texts: [found.ids for found in fast.encode_batch(texts)],
         "snaptokens": lambda texts: [found.ids for found in snap.encode_batch(texts)],
         "tokenizers": lambda texts: [found.ids for found in hf.encode_batch(texts)],

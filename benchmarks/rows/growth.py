@@ -88,9 +88,14 @@ def grow_shards(source: str) -> Race:
     def sharding(path: Any) -> Callable[[Tokenizer, None], Any]:
         return lambda tok, _: write_shards(tok, Corpus(path, separator=END), scratch(), progress=False)
 
-    baselines = {"a tenth": sharding(tenth)}
-    setup = lambda _: tokenizer("gpt2")  # noqa: E731
-    return Race(sharding(whole), lambda: [None], baselines=baselines, setup=setup, apart=True, summary=None)
+    return Race(
+        sharding(whole),
+        lambda: [None],
+        baselines={"a tenth": sharding(tenth)},
+        setup=lambda _: tokenizer("gpt2"),
+        apart=True,
+        summary=None,
+    )
 
 
 def operator_call(mode: str, **options: Any) -> Callable[[str], Any]:
@@ -102,7 +107,7 @@ LEXICAL = {
     "words": ("The well-known fox ran 12 miles. ", lambda: tokenize),
     "Hindi words": ("लोमड़ी बारह मील दौड़ी, और फिर सोती रही। ", lambda: tokenize),
     "one long word": ("é", lambda: tokenize),
-    "characters": ("L’élève goûte une crème brûlée. ", lambda: CharTokenizer.build(["élève"]).encode),
+    "French, one by one": ("L’élève goûte une crème brûlée. ", lambda: CharTokenizer.build(["élève"]).encode),
     "equations": (EQUATION, partial(operator_call, "text", strict=True)),
     "definitions": (EQUATION, partial(operator_call, "definition")),
     "records": (RECORD, partial(operator_call, "withdef_text")),
@@ -115,4 +120,4 @@ def grow_lexical(size: int, name: str) -> Race:
     unit, make = LEXICAL[name]
     call = make()
     call(unit)  # compiles its patterns
-    return tenfold(range(size // len(unit)), lambda _, count: call(unit * len(count)))
+    return tenfold(unit * (size // len(unit) // 10 * 10), lambda _, text: call(text))

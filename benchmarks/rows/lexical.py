@@ -22,10 +22,10 @@ text_row = partial(row, small=60, large=200_000, rounds=3)
 table_row = partial(row, small=100, large=20_000, rounds=3, required=None)
 
 
-@text_row("`tokenize`, {} characters of {}", "tokenize", each=["english", "multilingual"], required=2)
+@text_row("`tokenize`, {} characters of {}", "tokenize", each=["English", "other languages"], required=2)
 def words(size: int, part: str) -> Race:
     bpe_nbdev.tokenize("é")  # compiles its patterns
-    inputs = partial(a_round, size, 50_000, part)
+    inputs = partial(a_round, size, 50_000, "english" if part == "English" else "multilingual")
     return Race(bpe_nbdev.tokenize, inputs, baselines={"a loop over the characters": tokenize_plainly})
 
 
@@ -64,7 +64,9 @@ def encode_word_batch(count: int) -> Race:
         ids = np.array([(plain_word_ids(table, text) + [0] * 32)[:32] for text in texts])
         return ids, ids != 0
 
-    inputs = lambda: in_batches(a_round(200), count)  # noqa: E731
+    def inputs() -> list[list[str]]:
+        return in_batches(a_round(200), count)
+
     return Race(lambda texts: vocab.encode_batch(texts, 32), inputs, baselines={"a dictionary": padded})
 
 
@@ -117,7 +119,8 @@ def table_file(kind: Any, size: int) -> Race:
     table = {token: number for number, token in enumerate(tokens)}
 
     def save_and_load(folder: Path) -> dict[str, int]:
-        kind.from_dict(kind(table).to_dict()).save(folder / "table.json")
+        made = kind(table).with_eos() if kind is SimpleVocab else kind(table)
+        kind.from_dict(made.to_dict()).save(folder / "table.json")
         return kind.load(folder / "table.json").token_to_id
 
     return saving(table, save_and_load)
@@ -127,7 +130,7 @@ def calls_of_tables(name: str) -> str:
     return f"{name} {name}.to_dict {name}.from_dict {name}.save {name}.load"
 
 
-@table_row("Make, copy, save and load a `SimpleVocab` of {}", calls_of_tables("SimpleVocab"))
+@table_row("Make, copy, save and load a `SimpleVocab` of {}", calls_of_tables("SimpleVocab") + " SimpleVocab.with_eos")
 def word_file(size: int) -> Race:
     return table_file(SimpleVocab, size)
 
@@ -192,7 +195,8 @@ def convert_operators(size: int) -> Race:
 
 @table_row(
     "Make, save and load an `OpTokenizer` with {} more tokens",
-    "OpTokenizer OpTokenizer.save_pretrained OpTokenizer.save_vocabulary OpTokenizer.from_pretrained",
+    "OpTokenizer OpTokenizer.get_vocab OpTokenizer.save_pretrained OpTokenizer.save_vocabulary "
+    "OpTokenizer.from_pretrained",
 )
 def operator_file(size: int) -> Race:
     table = operators().get_vocab()

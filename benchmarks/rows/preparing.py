@@ -198,7 +198,7 @@ def dataset_row(length: int) -> Race:
     )
 
 
-@preparing_row("One row of 1,024 ids from a `TokenDataset`, as {}", small=["windows", "packed"], required=None)
+@preparing_row('One row of 1,024 ids from a `TokenDataset`, `rows="{}"`', small=["windows", "packed"], required=None)
 def dataset_rows(kind: str) -> Race:
     folder = shards_of(5 * MB)
     data, windows = TokenDataset(folder, LENGTH, rows=kind, too_long="split"), mapped(folder, LENGTH)
@@ -244,7 +244,7 @@ def epoch(size: int) -> Race:
 
 
 @preparing_row(
-    "The same from a mixture of two, of {} bytes each", "TokenDataset.mix", small=100_000, large=5 * MB, required=None
+    "An epoch of a mixture of two, of {} bytes each", "TokenDataset.mix", small=100_000, large=5 * MB, required=None
 )
 def mixture(size: int) -> Race:
     data = TokenDataset(shards_of(size), LENGTH)
@@ -279,7 +279,7 @@ def collate(count: int) -> Race:
     )
 
 
-@preparing_row("`resize_embeddings` of width {}, for 1,000 new ids", "resize_embeddings", small=8, large=256, rounds=3)
+@preparing_row("`resize_embeddings` of width {}, for 1,000 new ids", "resize_embeddings", small=8, large=128, rounds=3)
 def resize(width: int) -> Race:
     old = tokenizer("gpt2")
     new = old.extend(unread(MB, name="multilingual"), old.vocab_size + 1000)

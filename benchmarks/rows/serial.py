@@ -22,7 +22,7 @@ from timing import Race, SelfTimed
 from bpe_nbdev import Corpus, PieceCounts, Tokenizer, write_shards
 from rows import row
 
-serial_row = partial(row, large="mixed", required=1 / 0.05, rounds=3)
+serial_row = partial(row, large="start", required=1 / 0.05, rounds=3)
 
 
 @cache
@@ -103,7 +103,7 @@ SOURCES = {
     "JSON Lines": lambda path: Corpus(records_file(documents(path))),
     "Parquet": parquet_file,
     "50 gzip files": partial(compressed_files, count=50, suffix="gz"),
-    "2 gzip files": partial(compressed_files, count=2, suffix="gz"),
+    "4 gzip files": partial(compressed_files, count=4, suffix="gz"),
     "50 Zstandard files": partial(compressed_files, count=50, suffix="zst"),
 }
 

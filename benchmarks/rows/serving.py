@@ -86,7 +86,7 @@ def padded(count: int) -> Race:
     tok, giga = warmed("ours", MODEL), warmed("gigatoken", MODEL)
 
     def with_gigatoken(texts: list[str]) -> tuple[Any, Any]:
-        ids, lengths = giga.encode_batch_padded(texts, 0)
+        ids, lengths = giga.encode_batch_padded(texts, 0, parallel=count > 100)
         return ids.astype(np.int64), np.arange(ids.shape[1]) < lengths[:, None]
 
     peers = {"gigatoken": with_gigatoken}

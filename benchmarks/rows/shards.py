@@ -15,7 +15,8 @@ from rows.encoding import cold
 
 def to_shards(tok: Tokenizer, path: Path) -> Path:
     out = scratch()
-    corpus = Corpus(path) if path.suffix == ".jsonl" else Corpus(path, separator=END)
+    # gigatoken takes a text file's exact bytes, with its few Windows line ends, and `raw` does the same.
+    corpus = Corpus(path) if path.suffix == ".jsonl" else Corpus(path, separator=END, raw=True)
     write_shards(tok, corpus, out, eos=False, progress=False)
     return out
 

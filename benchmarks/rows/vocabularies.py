@@ -237,3 +237,21 @@ def classic_decode(size: int) -> Race:
 def basic_decode(size: int) -> Race:
     tok = basic()
     return decoding(size, tok, tok.decode)
+
+
+@row("`build_ranks`, {}", "build_ranks", small="small", large="qwen", required=0.8)
+def build_ranks(model: str) -> Race:
+    merges = [tuple(merge[:2]) for merge in tokenizer(model).merges]
+    baselines = {"a comprehension": lambda merges: {pair: rank for rank, pair in enumerate(merges)}}
+    return Race(bpe_nbdev.build_ranks, lambda: [merges], baselines=baselines, summary=dict)
+
+
+@row("`BasicTokenizer.as_protocol`, {} ids", "BasicTokenizer.as_protocol", small=300, large=16_384, required=0.8)
+def basic_as_protocol(count: int) -> Race:
+    tok = trained_in_place(unread(MB)[0], count)
+    return Race(
+        lambda _: tok.as_protocol(),
+        lambda: [None],
+        baselines={"`from_merges`": lambda _: Tokenizer.from_merges(list(tok.merge_rule))},
+        summary=lambda made: made.fingerprint,
+    )

@@ -12,6 +12,7 @@ import pytest
 from conftest import ROOT
 from export_table import TEXTS, row
 from generators import random_unicode, valid_texts
+from own_libraries import MODELS, RANK_FILES, hub_pair, rank_pair
 from pages import prose
 from transformers import AutoTokenizer
 from transformers.models.auto import tokenization_auto
@@ -19,21 +20,31 @@ from transformers.models.auto import tokenization_auto
 from bpe_nbdev import Tokenizer, without_speed_up
 from bpe_nbdev.formats.hub import download
 
-sys.path.insert(0, str(ROOT / "benchmarks"))
-from agreement import MODELS, RANK_FILES, hub_pair, rank_pair  # noqa: E402
-
 GPT2, ROBERTA, SMOLLM = MODELS
 SAMPLE = [inspect.getsource(textwrap), *valid_texts(0, 200, ["<|endoftext|>", " <mask>"]), *random_unicode(0, 1500)]
 MANUAL = prose("manual/formats")
 pretrained = cache(Tokenizer.from_pretrained)
 
 
+def pair_of(request, name):
+    if name in MODELS:
+        return hub_pair(name)
+    return rank_pair(request.getfixturevalue("shared_data") / "openai-ranks" / f"{name}.tiktoken")
+
+
+@pytest.mark.parametrize("name", MODELS + RANK_FILES)
+def test_their_own_ids_on_the_benchmarks_text(request, name):
+    path = ROOT / ".cache" / "bench" / "text" / "held-out.txt"
+    if not path.exists():
+        pytest.skip("`make bench` has not built its text")
+    tok, theirs = pair_of(request, name)
+    documents = path.read_bytes().decode().split("<|endoftext|>")[::10]
+    assert tok.encode_batch(documents, allowed_special="all", drop_missing=True).tolist() == theirs(documents)
+
+
 @pytest.mark.parametrize("name", MODELS + RANK_FILES)
 def test_their_own_ids_and_the_manuals_row(request, name):
-    if name in MODELS:
-        tok, theirs = hub_pair(name)
-    else:
-        tok, theirs = rank_pair(request.getfixturevalue("shared_data") / "openai-ranks" / f"{name}.tiktoken")
+    tok, theirs = pair_of(request, name)
     assert tok.encode_batch(SAMPLE, allowed_special="all", drop_missing=True).tolist() == theirs(SAMPLE)
     known_bytes = [text.translate(dict.fromkeys(b"\x04\x06\x13\x14\x16\x1d")) for text in TEXTS[:100]]
     assert row(name, tok, [*known_bytes, SAMPLE[0]]) in MANUAL

@@ -185,7 +185,8 @@ static void empty_total(total *t, piece_room room, uint64_t *numbers) {
     size_t count = 0, size = 0;
     for (bucket *b = t->buckets; b < t->buckets + BUCKETS; b++) {
         list_pieces(&b->counter, room, count, size);
-        for (size_t i = 0; numbers && i < b->first_seen.count; i++) numbers[count + i] = b->first_seen.items[i];
+        for (size_t i = 0; numbers && i < b->first_seen.count; i++)
+            numbers[count + i] = b->first_seen.items[i];
         count += b->counter.ends.count;
         size += b->counter.data.count;
         empty_bucket(b);

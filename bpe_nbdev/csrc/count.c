@@ -72,7 +72,8 @@ static inline bpe_status add_piece(counter *c, span piece, piece_key key, uint64
         counted_key *found = &c->keys.items[c->slots[slot]];
         if (!same_key(found->key, key)) continue;
         *index = c->slots[slot] - 1;
-        if (is_long(key) && memcmp(piece_at(c->data.items, c->ends.items, *index).data, piece.data, piece.length))
+        if (is_long(key) &&
+            memcmp(piece_at(c->data.items, c->ends.items, *index).data, piece.data, piece.length))
             continue;
         found->count += count;
         return found->count < count ? BPE_OVER_LIMIT : BPE_OK;
@@ -93,15 +94,17 @@ static inline void list_keys(key_list *keys, const counter *c, vector_level vect
     const piece_cache slots = {.slots = c->slots, .shift = 32 - c->bits};
     keys->count = 0;
     for (size_t i = 0; i < count; i = keys->count, start = ends[i - 1]) {
-        if (ends[i] - start <= SHORT_PIECE && add_short_keys(keys, &slots, vectors, text, start, ends + i, count - i))
+        if (ends[i] - start <= SHORT_PIECE &&
+            add_short_keys(keys, &slots, vectors, text, start, ends + i, count - i))
             continue;
         add_key(keys, &slots, key_of(text.data + start, ends[i] - start, text.data + text.length));
     }
 }
 
 /* Add a batch of pieces, once each or, with `counts`, that often. */
-static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, vector_level vectors, span text, size_t start,
-                                          const size_t *ends, const uint64_t *counts, size_t count) {
+static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, vector_level vectors, span text,
+                                          size_t start, const size_t *ends, const uint64_t *counts,
+                                          size_t count) {
     TRY(report_work(w, ends[count - 1] - start));
     TRY(reserve_pieces(c, count));
     key_list keys;
@@ -174,8 +177,8 @@ static bpe_status add_pieces(counter *c, poller *w, piece_list pieces) {
         size_t count = smaller(BATCH, pieces.count - first);
         for (size_t i = 0; i < count; i++) ends[i] = (size_t)pieces.ends[first + i];
         span all = {pieces.data, (size_t)pieces.ends[pieces.count - 1]};
-        TRY(add_batch(c, w, NO_VECTORS, all, first ? (size_t)pieces.ends[first - 1] : 0, ends, pieces.counts + first,
-                      count));
+        TRY(add_batch(c, w, NO_VECTORS, all, first ? (size_t)pieces.ends[first - 1] : 0, ends,
+                      pieces.counts + first, count));
     }
     return BPE_OK;
 }

@@ -7,7 +7,8 @@ static bool copy_small_ints(PyObject *list, Py_ssize_t count, int32_t *numbers) 
         PyObject *item = PyList_GET_ITEM(list, i);
         if (!PyLong_CheckExact(item)) return false;
         int overflow = 0;
-        long long number = IS_SMALL_INT(item) ? SMALL_INT(item) : PyLong_AsLongLongAndOverflow(item, &overflow);
+        long long number =
+            IS_SMALL_INT(item) ? SMALL_INT(item) : PyLong_AsLongLongAndOverflow(item, &overflow);
         if (overflow || number < INT32_MIN || number > INT32_MAX) return false;
         numbers[i] = (int32_t)number;
     }

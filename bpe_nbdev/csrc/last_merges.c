@@ -1,8 +1,8 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
 // %% nbs/08_training/06_anatomy.ipynb cell 11 fence 0
 /* The rank of the merge that makes this token from its own bytes goes to *rank, or NO_RANK if none does. */
-static bpe_status find_last_merge(const bpe_tokenizer *t, uint32_t id, heap_scratch *s, id_list *ids, poller *w,
-                                  uint32_t *rank) {
+static bpe_status find_last_merge(const bpe_tokenizer *t, uint32_t id, heap_scratch *s, id_list *ids,
+                                  poller *w, uint32_t *rank) {
     span token = token_of(&t->model, id);
     *rank = NO_RANK;
     if (token.length < 2 || has_missing_byte(t, token)) return BPE_OK;

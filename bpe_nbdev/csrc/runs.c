@@ -68,13 +68,15 @@ static size_t find_edges(const uint32_t *ids, size_t count, span is_common, uint
     return found + found % 2;
 }
 
-static bpe_status count_runs(run_counter *r, const model *m, poller *w, encoded_pieces pieces, span is_common) {
+static bpe_status count_runs(run_counter *r, const model *m, poller *w, encoded_pieces pieces,
+                             span is_common) {
     for (size_t i = 0, start = 0; i < pieces.count; start = (size_t)pieces.ends[i++]) {
         const uint32_t *ids = pieces.ids + start;
         size_t count = (size_t)pieces.ends[i] - start;
         TRY(u64_list_reserve(&r->edges, count + 1));
         const uint64_t *edges = r->edges.items;
-        for (size_t edge = 0, found = find_edges(ids, count, is_common, r->edges.items); edge < found; edge += 2) {
+        for (size_t edge = 0, found = find_edges(ids, count, is_common, r->edges.items); edge < found;
+             edge += 2) {
             TRY(add_run(r, m, ids + edges[edge], ids + edges[edge + 1] + 1, pieces.counts[i]));
             if (r->waiting == BATCH) TRY(count_waiting_runs(r, w));
         }

@@ -38,7 +38,8 @@ static void sort_by_bucket(piece_list pieces, keyed_piece *sorted, size_t starts
 
 /* Ask for the slot and the end of a far piece, and for what those lead to for a near one. Unless it is
  * inlined at once, GCC sees a function that does nothing, and drops the call. */
-static ALWAYS_INLINE void prefetch_ahead(const counter *c, piece_list pieces, keyed_piece near_one, keyed_piece far_one) {
+static ALWAYS_INLINE void prefetch_ahead(const counter *c, piece_list pieces, keyed_piece near_one,
+                                         keyed_piece far_one) {
     PREFETCH(&c->slots[home_of(far_one.key, c->bits)]);
     PREFETCH(&pieces.ends[far_one.index]);
     PREFETCH(&c->keys.items[c->slots[home_of(near_one.key, c->bits)]]);
@@ -56,7 +57,8 @@ static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_num
     for (size_t i = 0, place; i < count; i++) {
         prefetch_ahead(c, pieces, mine[smaller(i + 16, count - 1)], mine[smaller(i + 32, count - 1)]);
         size_t index = mine[i].index;
-        TRY(add_piece(c, piece_at(pieces.data, pieces.ends, index), mine[i].key, pieces.counts[index], &place));
+        TRY(add_piece(c, piece_at(pieces.data, pieces.ends, index), mine[i].key, pieces.counts[index],
+                      &place));
         uint64_t number = first_number + index;
         bool is_new = place == b->first_seen.count;
         if (is_new || (overtaken && number < b->first_seen.items[place])) b->first_seen.items[place] = number;

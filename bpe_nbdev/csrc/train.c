@@ -56,11 +56,11 @@ typedef struct {
     byte_list spellings;
     candidate_list heap;
     site_list sites;
-    bin *bins;    /* by id; all zero between uses */
+    bin *bins;           /* by id; all zero between uses */
     uint32_t *used_bins; /* the ids in use there */
-    uint64_t *losses;  /* by pair of early ids: how much of its count in the heap is gone */
-    uint64_t floor;    /* rarer pairs are not in the heap */
-    id_list merges;    /* the result: left, right, left, right, ... */
+    uint64_t *losses;    /* by pair of early ids: how much of its count in the heap is gone */
+    uint64_t floor;      /* rarer pairs are not in the heap */
+    id_list merges;      /* the result: left, right, left, right, ... */
     bool out_of_bytes;
     uint8_t missing_byte;
 } trainer;

@@ -38,8 +38,9 @@ static bpe_status fill_cells(trainer *t, bpe_encoder *e, source *from) {
 #define FEW_IDS 256
 
 typedef struct {
-    bin bins[FEW_IDS + 1][FEW_IDS + 1];      /* the last row and column take the separators */
-    uint32_t next[FEW_IDS + 1][FEW_IDS + 1]; /* as in a bin, but so close together that they stay in the cache */
+    bin bins[FEW_IDS + 1][FEW_IDS + 1]; /* the last row and column take the separators */
+    uint32_t next[FEW_IDS + 1]
+                 [FEW_IDS + 1]; /* as in a bin, but so close together that they stay in the cache */
 } square;
 
 static inline size_t row_of_cell(uint32_t cell, uint32_t id_mask) { return smaller(cell & id_mask, FEW_IDS); }
@@ -55,7 +56,8 @@ static bpe_status list_pairs_of_few(trainer *t, square *s) {
     }
     uint32_t used = 0, *positions = t->positions;
     for (uint32_t left = 0; left <= FEW_IDS; left++)
-        for (uint32_t right = 0; right <= FEW_IDS; used += s->bins[left][right++].size) s->next[left][right] = used;
+        for (uint32_t right = 0; right <= FEW_IDS; used += s->bins[left][right++].size)
+            s->next[left][right] = used;
     for (size_t p = 0, left = FEW_IDS, right; p < last; p++, left = right) {
         right = row_of_cell(cells[p + 1], id_mask);
         deal(positions, &s->next[left][right], (uint32_t)p);
@@ -132,7 +134,8 @@ static bpe_status learn_above(trainer *t, uint64_t floor) {
 }
 
 static bpe_status learn_all(trainer *t) {
-    uint64_t guess = t->sources->size / BYTES_A_COUNT / (t->base->model.merge_count + t->options.merge_count + 1);
+    uint64_t guess =
+        t->sources->size / BYTES_A_COUNT / (t->base->model.merge_count + t->options.merge_count + 1);
     if (guess > t->options.min_frequency) TRY(learn_above(t, guess));
     return wants_more(t) ? learn_above(t, t->options.min_frequency) : BPE_OK;
 }
@@ -161,7 +164,8 @@ static bpe_status allocate(trainer *t) {
     size_t ids = (size_t)1 << t->id_bits;
     t->separator = (uint32_t)ids - 1;
     t->cells = new_table((size_t)cells, sizeof *t->cells);
-    t->positions = new_table((size_t)cells + LINE_OF_POSITIONS, sizeof *t->positions * (size_t)positions_a_cell);
+    t->positions =
+        new_table((size_t)cells + LINE_OF_POSITIONS, sizeof *t->positions * (size_t)positions_a_cell);
     t->tokens = new_table(ids, sizeof *t->tokens);
     t->bins = new_table(ids, sizeof *t->bins);
     t->used_bins = new_table(ids + 1, sizeof *t->used_bins);
@@ -193,8 +197,8 @@ static bpe_status train_on_sources(trainer *t) {
     }
     bpe_encoder_free(e);
     if (status == BPE_OK) status = t->parity ? learn_with_parity(t) : learn_all(t);
-    void *owned[] = {t->cells,      t->positions,   t->heavy.items, t->tokens,  t->spellings.items,
-                     t->heap.items, t->sites.items, t->bins,     t->used_bins, t->losses};
+    void *owned[] = {t->cells,      t->positions,   t->heavy.items, t->tokens,    t->spellings.items,
+                     t->heap.items, t->sites.items, t->bins,        t->used_bins, t->losses};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
     return status;
 }

@@ -115,8 +115,8 @@ static inline bool is_lossless(const bpe_tokenizer *t) {
 static inline void check_splitters(const bpe_tokenizer *t, span text) {
     size_t ends[BATCH_ROOM];
     for (size_t start = 0; !t->splitter.tables && start < text.length;)
-        for (size_t i = 0, count = split_batch(t->splitter.rule, t->splitter.vectors, text, start, ends); i < count;
-             start = ends[i++])
+        for (size_t i = 0, count = split_batch(t->splitter.rule, t->splitter.vectors, text, start, ends);
+             i < count; start = ends[i++])
             CHECK(text.data + ends[i] ==
                   piece_end(text.data + start, text.data + text.length, t->splitter.rule));
 }

@@ -26,9 +26,10 @@ FILES = {
 }
 
 
-def imported_modules(path, nodes):
+def imported_modules(path):
+    """Those in functions too."""
     package = ".".join(path.parent.relative_to(ROOT).parts)
-    for node in nodes(ast.parse(path.read_text("utf-8"))):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{module}.{alias.name}" for alias in node.names]
@@ -37,8 +38,8 @@ def imported_modules(path, nodes):
             yield from (alias.name for alias in node.names)
 
 
-def imports(nodes):
-    return {module: set(imported_modules(path, nodes)) & FILES.keys() for module, path in FILES.items()}
+def imports():
+    return {module: set(imported_modules(path)) & FILES.keys() for module, path in FILES.items()}
 
 
 def part_of(module):
@@ -54,12 +55,14 @@ def upward(graph):
 
 
 def test_imports_follow_the_layers():
-    assert upward(imports(ast.walk)) == []
+    assert upward(imports()) == []
     assert upward({"bpe_nbdev.core.heap": ["bpe_nbdev.engine"]}) == [("core", "engine")]
 
 
 def test_no_import_goes_in_a_circle():
-    graph = imports(lambda module: module.body)
+    graph = imports()
+    # The one exception: `to_transformers` returns a class that must be able to load an OpTokenizer.
+    graph["bpe_nbdev.lexical.operators"].remove("bpe_nbdev.lexical.hf")
     TopologicalSorter(graph).prepare()
     graph["bpe_nbdev.core.pairs"].add("bpe_nbdev.core.heap")
     with pytest.raises(CycleError):

@@ -29,7 +29,7 @@ def read_text(size: int) -> Race:
     return Race(
         lambda path: list(Corpus(path, separator=END)),
         lambda: [path],
-        baselines={"`decode` and `split`": lambda path: path.read_bytes().decode().split(END)},
+        baselines={"`read_text` and `split`": lambda path: path.read_text("utf-8").split(END)},
     )
 
 
@@ -196,6 +196,6 @@ def show(size: int) -> Race:
     return against_decoding_each(size, Tokenizer.show)
 
 
-@row("`explain`, {} characters", "Tokenizer.explain", small=20, large=200, required=None, rounds=3)
+@row("`explain`, {} characters", "Tokenizer.explain", small=20, large=120, required=None, rounds=3)  # at most 500 bytes
 def explain(size: int) -> Race:
     return against_decoding_each(size, Tokenizer.explain)

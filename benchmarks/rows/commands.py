@@ -1,6 +1,7 @@
 """Each command, start-up and all, against a script: with a peer if one can do the job, or else with this library."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -68,7 +69,7 @@ def against_script(arguments: list[Any], code: str, summary: Any = None, model: 
 
 def text_of(size: int) -> tuple[Path, str, str]:
     """A file, with the code that reads it as a text and as a corpus."""
-    path = written(one_text(size))
+    path = written(re.sub(r"\r\n?", "\n", one_text(size)))  # or the two would be read with different line ends
     return path, f"open({str(path)!r}, newline='').read()", f"b.Corpus({str(path)!r})"
 
 

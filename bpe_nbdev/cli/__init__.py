@@ -6,27 +6,42 @@
 __all__ = ['app', 'for_the_shell', 'main']
 
 # %% ../../nbs/15_cli/01_cli.ipynb #34351089
+import importlib
 import io
 import os
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import click
 
 import bpe_nbdev as package
-from . import budgets, commands, data, vocabularies
-from .signatures import Command, click_command
+from .signatures import click_command
 from ..support.display import printable
 
 # %% ../../nbs/15_cli/01_cli.ipynb #b243915e
-_FUNCTIONS: tuple[Command, ...] = (
-    commands.train, commands.encode, commands.decode, commands.export, commands.check, commands.inspect,
-    vocabularies.extend, vocabularies.prune, vocabularies.truncate, vocabularies.compare, vocabularies.show,
-    vocabularies.edit, vocabularies.audit, vocabularies.lookup, vocabularies.same,
-    data.count, data.shard, budgets.chunks, budgets.tokens, budgets.chat, data.peek, data.mix,
-)  # fmt: skip
+_NAMES_BY_MODULE = {
+    "commands": "train export check inspect",
+    "ids": "encode decode",
+    "vocabularies": "extend prune truncate compare show edit audit lookup same",
+    "budgets": "chunks tokens",
+    "data": "count shard chat peek mix",
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+
+
+class _Commands(Mapping[str, click.Command]):
+    def __getitem__(self, name: str) -> click.Command:
+        module = importlib.import_module(f"bpe_nbdev.cli.{_MODULE_OF[name]}")
+        return click_command(getattr(module, name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULE_OF)
+
+    def __len__(self) -> int:
+        return len(_MODULE_OF)
 
 
 class _Program(click.Group):
@@ -36,7 +51,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=list(map(click_command, _FUNCTIONS)),
+    commands=cast(Any, _Commands()),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

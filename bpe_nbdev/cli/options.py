@@ -4,14 +4,20 @@
 
 # %% auto #0
 __all__ = ['TokenizerArgument', 'TokenizerOutput', 'Special', 'AllowSpecial', 'DropMissing', 'MaxMemory', 'Threads', 'Progress',
-           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'DigitsFlag', 'split_of',
-           'load_tokenizer', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'merging', 'counting',
-           'corpus_of', 'corpus_flags', 'reads_corpus', 'balancing', 'with_balance', 'digits_of']
+           'AsJson', 'SplitNames', 'Normalize', 'Weights', 'BosToken', 'EosToken', 'PadToken', 'DigitsFlag',
+           'Scheduler', 'split_of', 'check_tokenizer_output', 'print_report', 'save_tokenizer', 'is_repo_id',
+           'load_tokenizer', 'merging', 'counting', 'corpus_of', 'corpus_flags', 'reads_corpus', 'balancing',
+           'with_balance', 'digits_of', 'executor_at']
 
 # %% ../../nbs/15_cli/02_options.ipynb #0534154a
 import inspect
 import json
-from collections.abc import Mapping
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,8 +29,8 @@ from ..core.steps import ALL_SPLIT_NAMES, SplitChoice
 from ..corpus import Corpus
 from ..corpus.options import FORMATS
 from ..corpus.remote import is_url, public_name
-from ..formats import hub, native
 from ..support.display import printable
+from ..support.errors import import_extra, warn
 from ..support.files import check_writable
 from ..tokenizer import Tokenizer
 
@@ -61,15 +67,12 @@ def split_of(names: list[str] | None, default: SplitChoice = None) -> SplitChoic
     return [Split(name.removeprefix("regex:")) if name.startswith("regex:") else name for name in names]
 
 
-def load_tokenizer(name: str, split: SplitChoice = None) -> Tokenizer:
-    """Load the tokenizer that a command was given."""
-    return Tokenizer.load(hub.download(name) if hub.is_repo_id(name) else name, split=split)
-
-
 def check_tokenizer_output(path: Path) -> None:
     """Make sure, before the work, that a tokenizer can be saved here, and not over a corpus named by mistake."""
     check_writable(path)
     if path.suffix.lower() != ".bpe" and path.is_file() and path.stat().st_size:
+        from bpe_nbdev.formats import native
+
         with path.open("rb") as file:
             if not native.recognises(file.read(8)):
                 raise ValueError(
@@ -90,6 +93,20 @@ def save_tokenizer(tok: Tokenizer, output: Path, as_json: bool = False, **for_sc
     """Save a command's result, and say so. Only JSON has the facts `for_scripts`."""
     tok.save(output)
     print_report({"saved": str(output), "ids": tok.vocab_size} | (for_scripts if as_json else {}), as_json)
+
+# %% ../../nbs/15_cli/02_options.ipynb #fe3e7e32
+def is_repo_id(name: str) -> bool:
+    """Whether a command's argument is meant as a model on the Hub."""
+    shaped = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII) is not None
+    extensions = (".bpe", ".json", ".txt", ".tiktoken", ".gguf", ".model", ".pap", ".bin")
+    return shaped and not name.endswith(extensions) and not os.path.lexists(name.partition("/")[0])
+
+
+def load_tokenizer(name: str, split: SplitChoice = None) -> Tokenizer:
+    """Load the tokenizer that a command was given."""
+    if is_repo_id(name):
+        return Tokenizer.from_pretrained(name, split=split)
+    return Tokenizer.load(name, split=split)
 
 # %% ../../nbs/15_cli/02_options.ipynb #81b5e609
 def merging(
@@ -237,3 +254,34 @@ def digits_of(flag: str | None) -> Digits:
 
 
 DigitsFlag = Annotated[str | None, Option(help="Digits in a group: 1, 2, 3, or right for threes from the right.")]
+
+# %% ../../nbs/15_cli/02_options.ipynb #3b42dc16
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Let this Dask scheduler's workers read the corpus: tcp://HOST:PORT.")
+]
+
+
+@contextmanager
+def executor_at(address: str | None) -> Iterator[Executor | None]:
+    """Connect to the Dask scheduler that a command was given, if any."""
+    if address is None:
+        yield None
+        return
+    if not address.strip():
+        raise ValueError("--scheduler is empty: give the address that `dask scheduler` printed")
+    distributed = import_extra("distributed", "dask")
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)  # Dask logs tracebacks for what gets one line below
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {address}: check the address ({error})") from None
+    with client:
+        if not client.nthreads():
+            warn(f"the scheduler has no workers yet, so this waits for one: start `dask worker {address}`")
+        try:
+            yield client.get_executor(pure=False)
+        except distributed.KilledWorker:
+            raise RuntimeError("one part of the corpus killed several workers: give them more memory") from None
+        except CancelledError:
+            raise RuntimeError(f"the scheduler at {address} went away: start it, and run this again") from None

@@ -64,7 +64,7 @@ static bpe_status visit_ordinary(segmenter *s, span text) {
     return s->on_text(s->text_context, text);
 }
 
-// %% nbs/02_csrc/18_added.ipynb cell 6 fence 2
+// %% nbs/02_csrc/18_added.ipynb cell 7 fence 0
 /* Cut out one pass's tokens, and give the text between them to the next pass. */
 static bpe_status visit_segments(segmenter *s, span text, int pass_number) {
     if (pass_number == 2 || !text.length) return visit_ordinary(s, text);

@@ -24,7 +24,7 @@ enum {
     KEEP_INVALID = 1 << 25, /* a stream leaves bytes that are not UTF-8 to the host */
 };
 
-// %% nbs/02_csrc/02_base.ipynb cell 13 fence 2
+// %% nbs/02_csrc/02_base.ipynb cell 14 fence 0
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -59,7 +59,7 @@ enum {
 #define BPE_ALLOCATE_CACHE(size) malloc(size)
 #endif
 
-// %% nbs/02_csrc/02_base.ipynb cell 13 fence 3
+// %% nbs/02_csrc/02_base.ipynb cell 15 fence 0
 typedef struct {
     const uint8_t *data;
     size_t length;
@@ -102,7 +102,7 @@ static inline size_t highest_bit(uint64_t bits) {
 static inline size_t lowest_bit(uint64_t bits) { return highest_bit(bits & (0 - bits)); }
 #endif
 
-// %% nbs/02_csrc/02_base.ipynb cell 16 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 18 fence 0
 #define GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
 /* Define this as a secret, random 64-bit expression, so that nobody can write a text whose pieces collide. */
@@ -124,7 +124,7 @@ static void *new_table(size_t count, size_t item_size) {
     return table;
 }
 
-// %% nbs/02_csrc/02_base.ipynb cell 19 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 21 fence 0
 #define LARGE_LIST (8 << 20) /* in bytes: its pages are new, and huge ones are quicker to come by */
 
 /* Return the enlarged block, or NULL with the old one intact. */
@@ -155,7 +155,7 @@ DEFINE_LIST(byte_list, uint8_t)
 DEFINE_LIST(id_list, uint32_t)
 DEFINE_LIST(u64_list, uint64_t)
 
-// %% nbs/02_csrc/02_base.ipynb cell 20 fence 0
+// %% nbs/02_csrc/02_base.ipynb cell 22 fence 0
 typedef struct {
     bool (*should_stop)(void *context); /* may be NULL */
     void *context;
@@ -168,7 +168,7 @@ static inline bpe_status report_work(poller *w, size_t work) {
     return w->should_stop && w->should_stop(w->context) ? BPE_INTERRUPTED : BPE_OK;
 }
 
-// %% nbs/02_csrc/02_base.ipynb cell 20 fence 1
+// %% nbs/02_csrc/02_base.ipynb cell 22 fence 1
 const char *bpe_status_text(bpe_status status) {
     switch (status) {
     case BPE_OK: return "no error";

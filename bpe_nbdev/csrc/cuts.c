@@ -35,7 +35,7 @@ static size_t touching_added_end(const bpe_tokenizer *t, span text, size_t posit
     return 0;
 }
 
-// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 2
+// %% nbs/02_csrc/24_cuts.ipynb cell 7 fence 0
 /* The end of the last character near this position that the model might change, or 0 if there is none. */
 static size_t unstable_end(const bpe_tokenizer *t, span text, size_t position) {
     unsigned switches = t->model.switches,
@@ -56,7 +56,7 @@ static size_t unstable_end(const bpe_tokenizer *t, span text, size_t position) {
     return found;
 }
 
-// %% nbs/02_csrc/24_cuts.ipynb cell 6 fence 3
+// %% nbs/02_csrc/24_cuts.ipynb cell 7 fence 1
 /* The first position from `position`, and before `limit`, that is safe but for added tokens; or 0. */
 static size_t next_boundary(const bpe_tokenizer *t, span text, size_t position, size_t limit,
                             bool for_counting) {

@@ -234,7 +234,7 @@ bpe_status bpe_load_memory(const void *data, size_t size, bpe_tokenizer **tokeni
     return status;
 }
 
-// %% nbs/02_csrc/16_load.ipynb cell 7 fence 2
+// %% nbs/02_csrc/16_load.ipynb cell 8 fence 0
 static bpe_status read_stream(FILE *stream, byte_list *contents) {
     for (uint64_t claimed_size = 0; !feof(stream) && contents->count <= claimed_size;) {
         TRY(byte_list_reserve(contents, 1 << 16));
@@ -260,7 +260,7 @@ bpe_status bpe_load_file(const char *path, bpe_tokenizer **tokenizer) {
     return status;
 }
 
-// %% nbs/02_csrc/16_load.ipynb cell 7 fence 3
+// %% nbs/02_csrc/16_load.ipynb cell 8 fence 1
 uint32_t bpe_vocab_size(const bpe_tokenizer *t) { return t->model.public_size; }
 uint32_t bpe_bos_id(const bpe_tokenizer *t) { return t->model.bos_id; }
 uint32_t bpe_eos_id(const bpe_tokenizer *t) { return t->model.eos_id; }

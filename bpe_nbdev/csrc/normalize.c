@@ -44,7 +44,7 @@ static const uint8_t *quick_check(const uint8_t *p, const uint8_t *end, unsigned
     return end;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 2
+// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 0
 enum {
     SYLLABLES = 0xAC00,
     LEADS = 0x1100,
@@ -89,7 +89,7 @@ static uint32_t composed(uint32_t first, uint32_t second) {
     return compositions[low] >> 21 == pair ? compositions[low] & 0x1FFFFF : 0;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 7 fence 3
+// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 1
 static int compare_u64(const void *a, const void *b) {
     uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
     return (x > y) - (x < y);
@@ -121,7 +121,7 @@ static void compose(u64_list *parts) {
     parts->count = kept;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 0
+// %% nbs/02_csrc/17_normalize.ipynb cell 9 fence 0
 typedef struct {
     byte_list squeezed, normalized, respelt;
     u64_list parts;
@@ -153,7 +153,7 @@ static bpe_status append_normalized(rewriter *r, const uint8_t *p, const uint8_t
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 1
+// %% nbs/02_csrc/17_normalize.ipynb cell 9 fence 1
 static bpe_status normalize(rewriter *r, unsigned switches, vector_level vectors, poller *w, span *text) {
     const unsigned unstable = unstable_bit(switches);
     const uint8_t *done = text->data, *end = done + text->length, *p;
@@ -175,7 +175,7 @@ static bpe_status normalize(rewriter *r, unsigned switches, vector_level vectors
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 2
+// %% nbs/02_csrc/17_normalize.ipynb cell 10 fence 0
 static inline bool is_respelt(character c, unsigned switches) {
     return c.code == SPACE_MARK ? switches & SPACE_MARKS
                                 : c.code >> 8 == INVALID_BYTE >> 8 && switches & REPLACE_INVALID;
@@ -200,7 +200,7 @@ static bpe_status respell(byte_list *out, unsigned switches, bool prefix, span *
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/17_normalize.ipynb cell 8 fence 3
+// %% nbs/02_csrc/17_normalize.ipynb cell 10 fence 1
 static bpe_status squeeze(byte_list *out, bool at_start, span *text) {
     const uint8_t *start = text->data, *end = start + text->length;
     for (character c; (c = character_before(start, end)).code == ' ' || c.code == SPACE_MARK;) end -= c.size;

@@ -183,7 +183,7 @@ static bpe_status check_fallback(model *m) {
     return BPE_OK;
 }
 
-// %% nbs/02_csrc/03_parse.ipynb cell 10 fence 3
+// %% nbs/02_csrc/03_parse.ipynb cell 11 fence 0
 /* Take the first step off a split section. False if there is none, or it is malformed. */
 static bool next_step(span *steps, uint32_t *kind, span *text) {
     if (steps->length < 8 || read_u32(steps->data) >= STEP_KINDS ||

@@ -1,5 +1,5 @@
 // %% Generated: edit the notebook, or edit here and run `python tools/tangle.py --back`.
-// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 0
+// %% nbs/02_csrc/06_vectors.ipynb cell 9 fence 0
 typedef enum { NO_VECTORS, NARROW_VECTORS, WIDE_VECTORS } vector_level;
 
 #if defined(__GNUC__) && !defined(BPE_PORTABLE) && defined(__x86_64__) && !defined(__ILP32__)
@@ -21,7 +21,7 @@ typedef enum { NO_VECTORS, NARROW_VECTORS, WIDE_VECTORS } vector_level;
 #define CPUID(leaf, words) __cpuidex((int *)words, leaf, 0)
 #endif
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 1
+// %% nbs/02_csrc/06_vectors.ipynb cell 9 fence 1
 #ifdef IS_X86
 #include <immintrin.h>
 #define HAS_VECTORS
@@ -54,7 +54,7 @@ typedef __m256i vector;
 #define BOTH _mm256_and_si256
 #define BITS_OF(v) (uint32_t)_mm256_movemask_epi8(v)
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 2
+// %% nbs/02_csrc/06_vectors.ipynb cell 9 fence 2
 #elif defined(__GNUC__) && !defined(BPE_PORTABLE) && defined(__AARCH64EL__)
 #include <arm_neon.h>
 #define HAS_VECTORS
@@ -87,7 +87,7 @@ typedef v128_t vector;
 #define BOTH wasm_v128_and
 #define BITS_OF wasm_i8x16_bitmask
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 7 fence 3
+// %% nbs/02_csrc/06_vectors.ipynb cell 9 fence 3
 #else
 typedef uint8_t vector;
 #define VECTOR_BYTES 1
@@ -115,7 +115,7 @@ static vector_level best_vectors(void) {
     return (vector_level)smaller(vectors_of_processor(), BPE_MOST_VECTORS);
 }
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 8 fence 0
+// %% nbs/02_csrc/06_vectors.ipynb cell 10 fence 0
 #ifdef IS_X86
 #define IF_WIDE(is_wide, statement)                                                                          \
     if (is_wide) statement
@@ -138,7 +138,7 @@ static inline WITH_WIDE_VECTORS uint64_t wide_having(const uint8_t *p, unsigned 
 #define IF_WIDE(is_wide, statement) (void)(is_wide)
 #endif
 
-// %% nbs/02_csrc/06_vectors.ipynb cell 8 fence 1
+// %% nbs/02_csrc/06_vectors.ipynb cell 10 fence 1
 typedef struct {
     const uint8_t *bytes; /* 64 of them */
     bool is_wide;

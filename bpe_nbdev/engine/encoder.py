@@ -105,10 +105,10 @@ class _Room:
 
 # %% ../../nbs/14_engine/10_encoder.ipynb #3479b352
 class Gatherer:
-    """Joins the results of the jobs 0, 1, 2... for about `size` characters. Any thread may add any of them."""
+    """Joins the results of the jobs 0, 1, 2... with room for `size` ids at first. Any thread may add any of them."""
 
     def __init__(self, size: int = 0, job_bytes: int = JOB_BYTES) -> None:
-        self._room = _Room(max(8 * job_bytes, min(size, AMPLE_ROOM), size // 2), job_bytes)
+        self._room = _Room(max(8 * job_bytes, size), job_bytes)
         self._lock = threading.Lock()
         self._early: dict[int, tuple[Ids, NDArray[np.int64]]] = {}
         self._placed: list[tuple[int, NDArray[np.int64]]] = []  # each job's start, and its documents' ends from there
@@ -189,8 +189,17 @@ class BpeEncoder(Encoder):
         if len(first) == 1:  # a short call should not pay for a pool or a copy
             encoded = self.do(first[0])
             return encoded.ids, np.concatenate([np.zeros(1, np.int64), encoded.ends])
+        gatherer = Gatherer(self._room_for(size, first), self.job_bytes)
         with pool_of(threads) as pool:
-            return self._gathered(chain(first, work), Gatherer(size, self.job_bytes), pool)
+            return self._gathered(chain(first, work), gatherer, pool)
+
+    def _room_for(self, size: int, first: list[Job]) -> int:
+        """How many ids to reserve for about `size` characters, which begin with these jobs."""
+        if size <= AMPLE_ROOM:
+            return min(3 * size, AMPLE_ROOM)
+        characters = sum(batch.total_length() for batch in first[0])
+        likely = size * len(self.do(first[0]).ids) // max(characters, 1)
+        return max(AMPLE_ROOM, size // 2, min(likely * 3 // 2, size))
 
     def _gathered(self, work: Iterable[Job], gatherer: Gatherer, pool: Pool) -> tuple[Ids, NDArray[np.int64]]:
         lending = replace(self, choices=self.choices._replace(flags=self.choices.flags | LEND_IDS))

@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 
 import pytest
-import typer
 from conftest import ROOT
 
 import bpe_nbdev
@@ -23,7 +22,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the timer reads
 
 def public_calls():
     """Each public name, each public method of those that are classes, and each command."""
-    calls = {f"command:{name}" for name in typer.main.get_command(app).commands}
+    calls = {f"command:{name}" for name in app.commands}
     for name in bpe_nbdev.__all__:
         calls.add(name)
         found = getattr(bpe_nbdev, name)

@@ -379,9 +379,8 @@ def test_a_total_does_not_depend_on_the_order_of_adding():
     total, numbers = _engine.new_total(), np.cumsum([0, *map(len, jobs)]).tolist()
     for index in rng.sample(range(len(jobs)), len(jobs)):
         _engine.add_to(total, Pieces.of(jobs[index]), numbers[index])
-    numbered = {}
-    for pieces, first_seen in (_engine.take_bucket(total, bucket) for bucket in range(32)):
-        numbered.update(zip(memoryview(first_seen).cast("Q"), Pieces(*pieces).items(), strict=True))
+    pieces, first_seen = _engine.take_total(total, True)
+    numbered = dict(zip(memoryview(first_seen).cast("Q"), Pieces(*pieces).items(), strict=True))
     assert [numbered[number] for number in sorted(numbered)] == expected
     with pytest.raises(ValueError, match=r"passes 2\*\*64"):
         Pieces.add_up_on(2, [Pieces.of({b"a": 2**63})] * 2)

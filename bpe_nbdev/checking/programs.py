@@ -48,17 +48,18 @@ def find_compiler() -> list[str]:
         [setting] if shutil.which(setting) else shlex.split(setting.replace("\\", "/") if os.name == "nt" else setting)
     )
     for command in [chosen] if chosen else [["gcc"], ["cc"], ["clang"]]:
-        if shutil.which(command[0]):
-            return command
+        program = shutil.which(command[0])
+        if program:
+            return [os.path.abspath(program), *command[1:]]
     raise RuntimeError(
         f"no C compiler ({chosen[0] if chosen else 'gcc'} was not found), so nothing was checked: "
         "install gcc, or set CC to a C11 compiler"
     )
 
 
-def run(command: Sequence[str | Path], what: str, stdin: bytes = b"") -> bytes:
+def run(command: Sequence[str | Path], what: str, stdin: bytes = b"", folder: Path | None = None) -> bytes:
     """Run a program and return its output, or raise `RuntimeError` with its complaint."""
-    done = subprocess.run(command, input=stdin, capture_output=True)
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=folder)
     if done.returncode:
         complaint = printable(done.stderr.decode(errors="replace").strip()[:2000])
         raise RuntimeError(f"{what} failed with status {done.returncode}: {complaint}")
@@ -75,8 +76,8 @@ class CompiledTokenizer:
         self._program = scratch.resolve() / ("tokenize.exe" if os.name == "nt" else "tokenize")
         self._vocabulary = folder / "tokenizer.bpe"
         self._roles = [flag for flag, role in [("--bos", tok.bos_id), ("--eos", tok.eos_id)] if role is not None]
-        sources = folder / "bpe.c", folder / "main.c"
-        run([*find_compiler(), "-std=c11", "-O2", *sources, "-o", self._program], "compiling")
+        # From inside the folder, since GCC passes a source's path to the assembler without escaping it.
+        run([*find_compiler(), "-std=c11", "-O2", "bpe.c", "main.c", "-o", self._program], "compiling", folder=folder)
         if not self._program.exists():
             raise RuntimeError("the compiler made no program, so nothing was checked: set CC to a C11 compiler")
 

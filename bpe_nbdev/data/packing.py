@@ -17,7 +17,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _engine
+import bpe_nbdev._engine as _engine
 from ..chat.conversations import Chat
 from .collating import IGNORED, POSITIONS, Collator, Row
 from ..support.errors import one_of, warn, whole_number

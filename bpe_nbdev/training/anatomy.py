@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _engine
+import bpe_nbdev._engine as _engine
 from ..core.model import NO_ID, Model, build_model
 from ..engine import AS_PIECES, DROP_MISSING, Engine, Pieces
 from ..support.errors import warn

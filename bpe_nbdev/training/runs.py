@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _engine
+import bpe_nbdev._engine as _engine
 from ..core.model import Model
 from ..corpus import CorpusLike
 from ..engine import AS_PIECES, Engine, Pieces

@@ -102,4 +102,4 @@ def test_the_summary_follows_the_results():
     assert "ahead in 2 and behind in 2" in summary
     assert "**Ahead in every row:** encoding large texts (2.0×)." in summary
     assert "**Ahead in some rows:** a server's short calls (1 of 2; 0.90× to 3.0×)." in summary
-    assert "**Behind in every row:** training (0.50×)." in summary
+    assert "**Behind in every row:** training on a large text (0.50×)." in summary

@@ -140,7 +140,7 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.split, (handle, text, True)),
         (_engine.count, (handle, (text,), None)),
         (_engine.add_up, ([pieces, pieces],)),
-        (_engine.select, ((pieces,), bytes(16))),
+        (_engine.select, (pieces, bytes(16))),
         (_engine.spellings, (handle, (text, "é" * 300, "a" * 300, bytearray(b"a")), None)),
         (_engine.offsets_between, (b"one two", b" ")),
         (_engine.texts_at, PACKED),

@@ -7,8 +7,8 @@ from test_c_header import export_for_header_user
 from bpe_nbdev import _engine
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-I."]
-# Clang has Microsoft's keywords and intrinsics. Unlike that compiler, it needs leave to use AVX-512 anywhere.
-AS_MICROSOFT = ["-fms-extensions", "-fgnuc-version=0", "-U__clang__", "-D_MSC_VER=1930", "-D_M_X64=100"]
+# Clang has Microsoft's keywords. Unlike that compiler, it needs leave to use AVX-512 anywhere.
+AS_MICROSOFT = ["-fms-extensions", "-fgnuc-version=0", f"-I{HERE / 'as_microsoft'}", "-include", "intrin.h"]
 AS_MICROSOFT += ["-march=icelake-server", "-Wno-language-extension-token"]
 MACHINES = {
     "gcc": (["gcc"], []),

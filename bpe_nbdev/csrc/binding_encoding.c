@@ -9,10 +9,16 @@ static inline PyObject *number_of(uint32_t id) {
     return Py_XNewRef(numbers[id]);
 }
 
+#define NUMBERS_AT_ONCE 256
+
 /* `items` are places in a new list. The caller holds NUMBERS_GUARD. */
 static inline bool put_ids(PyObject **items, const uint32_t *ids, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (!(items[i] = number_of(ids[i]))) return false;
+    for (size_t start = 0; start < count; start += NUMBERS_AT_ONCE) {
+        const size_t end = smaller(count, start + NUMBERS_AT_ONCE);
+        for (size_t i = start; i < end; i++) PREFETCH(numbers[ids[i] % COUNT_OF(numbers)]);
+        for (size_t i = start; i < end; i++)
+            if (!(items[i] = number_of(ids[i]))) return false;
+    }
     return true;
 }
 

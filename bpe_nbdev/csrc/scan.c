@@ -82,7 +82,11 @@ static ALWAYS_INLINE void make_merge(lane *l, size_t place, lookup *lookups) {
     lookups[1] = lookup_of(l, place, right);
 }
 
+#define FEW_LOOKUPS 16 /* so few leave time to fetch their slots before the filter has answered */
+
 static ALWAYS_INLINE void answer_lookups(pair_index index, lookup *lookups, size_t count) {
+    if (count <= FEW_LOOKUPS)
+        for (size_t i = 0; i < count; i++) PREFETCH(&index.slots[lookups[i].pair * GOLDEN >> index.shift]);
     lookup *kept = lookups;
     for (const lookup *q = lookups; q < lookups + count; q++) {
         uint64_t hash = q->pair * GOLDEN, worth_asking = may_merge(index, hash);

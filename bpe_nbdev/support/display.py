@@ -16,6 +16,8 @@ from typing import NamedTuple
 # %% ../../nbs/16_support/07_display.ipynb #3d5698c6
 def printable(text: str) -> str:
     """Write each character that is not printable, line breaks included, as its escape."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 

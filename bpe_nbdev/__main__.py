@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../nbs/15_cli/09_main.ipynb #a00435d2
-from .cli import main
+from .cli import program
 
 if __name__ == "__main__" and __package__:  # a notebook has no package
-    raise SystemExit(main())
+    raise SystemExit(program())

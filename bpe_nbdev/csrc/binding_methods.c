@@ -177,6 +177,8 @@ static PyObject *as_tuple(PyObject *items) {
     return Py_NewRef(PyTuple_CheckExact(items) ? items : Py_None);
 }
 
+#define MANY_TEXTS 8192 /* a longer list is seldom one job, so it is not copied to find out */
+
 static bool is_small_batch(PyObject *texts) {
     size_t total = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(texts); i++) {
@@ -235,6 +237,7 @@ DIRECT_FUNCTION(py_try_encode_batch) {
     usual_call call;
     if (!read_call(&call, args, count, keywords, FOR_ENCODING | TAKES(threads)) || !can_encode(&call))
         Py_RETURN_NONE;
+    if (PyList_CheckExact(call.argument) && Py_SIZE(call.argument) > MANY_TEXTS) Py_RETURN_NONE;
     PyObject *texts = as_tuple(call.argument);
     if (!texts || texts == Py_None) return texts;
     PyObject *batch = is_small_batch(texts) ? encode_small_batch(args[0], &call, texts) : Py_NewRef(Py_None);

@@ -1850,6 +1850,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                 'bpe_nbdev/data/collating.py'),
                                           'bpe_nbdev.data.collating._keeps_apart': ( '10_data/collating.html#_keeps_apart',
                                                                                      'bpe_nbdev/data/collating.py'),
+                                          'bpe_nbdev.data.collating._rows_of': ( '10_data/collating.html#_rows_of',
+                                                                                 'bpe_nbdev/data/collating.py'),
                                           'bpe_nbdev.data.collating.in_one_row': ( '10_data/collating.html#in_one_row',
                                                                                    'bpe_nbdev/data/collating.py'),
                                           'bpe_nbdev.data.collating.in_rows': ( '10_data/collating.html#in_rows',

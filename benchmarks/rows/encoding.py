@@ -72,9 +72,9 @@ batch_row = partial(row, "Encode {}, {}", "Tokenizer.encode_batch", rounds=3)
 
 @batch_row(large="mixed", each=["gpt2", "mistral"], required=1.25, aim=2, one_core=True)
 @batch_row(large=["english", "code", "multilingual"], each=["gpt2"], required=2, aim=3)
-@batch_row(large="large", each=["gpt2", "qwen"], required=2, aim=3)
-@batch_row(large="mixed", each=["cl100k", "o200k", "deepseek", "tekken", "mistral", "gemma"], required=2, aim=3)
-@batch_row(large="mixed", each=["gpt2", "qwen"], required=2, aim=3, rounds=5)
+@batch_row(large="large", each=["gpt2", "qwen"], required=2, aim=3, rounds=5)
+@batch_row(large="mixed", each=["cl100k", "o200k", "tekken", "mistral", "gemma"], required=2, aim=3)
+@batch_row(large="mixed", each=["gpt2", "qwen", "deepseek"], required=2, aim=3, rounds=5)
 def batch(source: str, model: str) -> Race:
     peers = PEERS.get(model, FASTEST)
     if source != "mixed" or cores() == 1:  # to save time, the slowest peers run only in a model's main row

@@ -103,6 +103,11 @@ def _keeps_apart(model: Any, layout: Callable[[Row], dict[str, Any]]) -> bool:
     return bool(before[:, 8:].equal(after[:, 8:]) and not before[:, 7].equal(after[:, 7]))
 
 # %% ../../nbs/10_data/14_collating.ipynb #f28d151a
+def _rows_of(arrays: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """One array from rows, or from batches of them."""
+    return np.array(arrays) if np.ndim(arrays[0]) == 1 else np.concatenate(arrays)
+
+
 class Collator:
     """Makes a batch of tensors for a transformers `model`, from packed rows or from a batch of them.
 
@@ -129,5 +134,5 @@ class Collator:
         listed = [rows] if isinstance(rows, Mapping) else rows
         if not all(isinstance(row, Mapping) for row in listed):
             raise TypeError('the collator takes packed rows: give TokenDataset rows="packed" or "windows"')
-        batch = {name: np.vstack([row[name] for row in listed]) for name in ("input_ids", "labels", "position_ids")}
+        batch = {name: _rows_of([row[name] for row in listed]) for name in ("input_ids", "labels", "position_ids")}
         return _as_tensors(self._layout(batch))

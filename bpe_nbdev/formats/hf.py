@@ -277,7 +277,7 @@ def tokenizer_json(model: Model) -> dict[str, Any]:
     bpe: dict[str, Any] = {"type": "BPE", "dropout": None, "unk_token": None, "continuing_subword_prefix": None}
     bpe |= {"end_of_word_suffix": None, "fuse_unk": False, "byte_fallback": by_characters}
     bpe |= json.loads(model.metadata).get("hf", {}).get("model", {})
-    merges = [[names[left], names[right]] for left, right, _ in model.merges.tolist()]
+    merges = np.array(names, object)[model.merges[:, :2]].tolist()
     return {
         "version": "1.0",
         "truncation": None,

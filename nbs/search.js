@@ -18,7 +18,7 @@
     "recipes/fine_tuning": "sft finetune lora supervised instruction train chat logs dialogue template trl loss mask labels assistant",
     "recipes/chunking": "rag retrieval vector database embedding split break long text document chunk piece passage splitter " +
       "context window truncate shorten limit max maximum length",
-    "recipes/comparing": "benchmark best better efficient vocabularies corpus files frequent frequency common commonest histogram statistics",
+    "recipes/comparing": "benchmark best better efficient vocabularies corpus files frequent frequency common commonest histogram statistics fertility per word",
     "recipes/finding": "forbid block suppress force logit bias output lookup position offset span character highlight",
     "recipes/c_program": "export compile embed embedded cpp native standalone header without python device mobile microcontroller ffi bindings rust go swift java",
     "recipes/web_page": "run browser website frontend client side javascript typescript js node react wasm webassembly",

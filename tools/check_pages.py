@@ -1,5 +1,6 @@
 """Run every page twice: as a reader who copies what it shows, and whole, to see that its stored outputs are current."""
 
+import codeop
 import os
 import platform
 import re
@@ -23,9 +24,10 @@ def run_as_copied(path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         os.chdir(folder)
         namespace = vars(sys.modules.setdefault("page", type(sys)("page")))
+        compile_cell = codeop.Compile()  # which keeps `from __future__` for later cells, as Jupyter does
         for source in cells:
             if "#| eval: false" not in source:  # `make interop` runs those
-                exec(source, namespace)
+                exec(compile_cell(source + "\n", path.name, "exec"), namespace)
 
 
 def shown_text(cell: nbformat.NotebookNode, is_timed: bool) -> str:

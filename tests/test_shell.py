@@ -2,7 +2,9 @@
 
 import io
 import json
+import random
 import re
+import subprocess
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from generators import later_models, odd_model, trained_model
 
 from bpe_nbdev import Tokenizer
 from bpe_nbdev.cli import for_the_shell, main
+from bpe_nbdev.cli.ids import _read_ids
 from bpe_nbdev.cli.vocabularies import differences
 from bpe_nbdev.core.model import Model
 
@@ -172,3 +175,30 @@ def test_the_users_own_text_is_not_translated(text):
 )
 def test_options_become_flags_and_calls_become_commands(python, shell):
     assert for_the_shell(python, {"raw": "--raw", "errors": "--errors"}) == shell
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_ids_are_read_in_blocks_as_they_would_be_whole(seed):
+    rng = random.Random(seed)
+    usual = [str(rng.randrange(10 ** rng.randrange(1, 7))) for _ in range(20)]
+    odd = ["007", str(2**32), str(2**64 + 5), "9" * 21, "-3", "1.5", "1e3", "+4", "0x1f", "1,2", "é"]
+    words = rng.sample(usual, rng.randrange(20)) + rng.sample(odd, rng.choice([0, 0, 1]))
+    rng.shuffle(words)
+    data = "".join(word + rng.choice([" ", "\n", "\r\n", "\t", "   ", "\f"]) for word in words).encode()
+    data = rng.choice([data, data.rstrip(), b" " + data])
+    size = rng.choice([1, 3, 8, 1000])
+    rows = _read_ids(data[start : start + size] for start in range(0, len(data), size))
+    bad = [place for place, word in enumerate(words) if not re.fullmatch("[0-9]{1,20}", word)]
+    if bad:
+        with pytest.raises(ValueError, match=f"at position {bad[0]} is no id"):
+            list(rows)
+    else:
+        assert [int(number) for row in rows for number in row] == list(map(int, words))
+
+
+def test_a_command_imports_none_of_the_others(tmp_path):
+    TOK.save(tmp_path / "tok.bpe")
+    code = "import sys; from bpe_nbdev.cli import main; main(['encode', 'tok.bpe']); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, input="", text=True).split()
+    assert "bpe_nbdev.cli.ids" in modules
+    assert not {"bpe_nbdev.cli.data", "bpe_nbdev.formats", "bpe_nbdev.training", "bpe_nbdev.chat"} & set(modules)

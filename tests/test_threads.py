@@ -25,6 +25,7 @@ from bpe_nbdev import Corpus, PieceCounts, Tokenizer, _engine, write_shards
 from bpe_nbdev.core.model import NO_ID
 from bpe_nbdev.core.pipeline import count_pieces
 from bpe_nbdev.corpus import as_corpus, planning
+from bpe_nbdev.corpus.batches import TextBatch
 from bpe_nbdev.corpus.decoding import file_of, zstd_chunks
 from bpe_nbdev.corpus.options import Sizes
 from bpe_nbdev.corpus.reading import read_source
@@ -107,6 +108,13 @@ def test_results_that_come_in_any_order_are_gathered_in_the_right_one(size, thre
     ids, offsets = gatherer.finish(threads)
     assert np.array_equal(ids, np.concatenate(rows))
     assert offsets.tolist() == [0, *np.cumsum([len(row) for row in rows])]
+
+
+@pytest.mark.parametrize(("text", "ids_a_character"), [("aaaa", 1 / 4), ("aabcaad ", 3 / 4), ("bcd ", 1)])
+def test_a_huge_batch_reserves_room_for_its_ids_and_no_more_than_an_id_a_character(text, ids_a_character):
+    tok, size = Tokenizer.from_merges([(97, 97), (256, 256)]), 10**10
+    room = BpeEncoder(tok._engine, choose(tok.model))._room_for(size, [[TextBatch([text * 100])]])
+    assert size * ids_a_character <= room <= min(size, 2 * size * ids_a_character)
 
 
 def test_lent_ids_are_written_over_only_when_no_array_is_left_on_them():

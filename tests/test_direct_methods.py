@@ -4,6 +4,7 @@ import inspect
 import pickle
 import random
 import re
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -92,3 +93,19 @@ def test_it_passes_for_an_ordinary_method():
     assert inspect.getdoc(tok.encode).startswith("Turn a `str`") and "def encode(" in inspect.getsource(tok.encode)
     with pytest.raises(TypeError, match="too many positional"):
         mock.create_autospec(Tokenizer, instance=True).encode("a", "b")
+
+
+@pytest.mark.parametrize("name", ["decode", "decode_bytes"])
+@pytest.mark.parametrize("container", [list, tuple, np.array])
+def test_a_subclass_decodes_in_its_own_way_from_any_container(name, container):
+    def shout(self, ids, **options):
+        return getattr(Tokenizer, name)(self, ids, **options).upper()
+
+    tok = type("Shouting", (Tokenizer,), {name: shout}).from_merges([])
+    assert tok.decode(container([104, 105])) == "HI"
+    assert tok.decode_batch([container([104, 105])]) == ["HI"]
+
+
+def test_a_method_can_be_held_weakly():
+    tok = Tokenizer.from_merges([])
+    assert weakref.WeakMethod(tok.encode)()("a") == [97]

@@ -461,3 +461,12 @@ def test_chat_reads_tools_that_are_stored_as_a_string(capsys):
     record = {"messages": [{"role": "user", "content": "a"}], "tools": '[{"name": "ab"}]'}
     assert main(["chat", "a.bpe", saved("a.jsonl", json.dumps(record)), "--learn", "all", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["ids"] == [256, 97]
+
+
+def test_a_corpus_tells_what_sharding_left_out(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{broken\n')
+    corpus = Corpus(tmp_path / "a.jsonl", errors="skip")
+    with pytest.warns(UserWarning, match="1"):
+        manifest = write_shards(Tokenizer.from_merges([]), corpus, tmp_path / "out", eos=False)
+    assert corpus.skipped == manifest["skipped"]
+    assert corpus.skipped.total() == 1

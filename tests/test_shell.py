@@ -190,7 +190,7 @@ def test_ids_are_read_in_blocks_as_they_would_be_whole(seed):
     rows = _read_ids(data[start : start + size] for start in range(0, len(data), size))
     bad = [place for place, word in enumerate(words) if not re.fullmatch("[0-9]{1,20}", word)]
     if bad:
-        with pytest.raises(ValueError, match=f"at position {bad[0]} is no id"):
+        with pytest.raises(ValueError, match=re.escape(f"{words[bad[0]]}' at position {bad[0]} is no id")):
             list(rows)
     else:
         assert [int(number) for row in rows for number in row] == list(map(int, words))

@@ -133,7 +133,7 @@ def shard(
         bool | None,
         Option("--bos/--no-bos", help="Put the BOS id before each document. By default, as the model expects."),
     ] = None,
-    eos: Annotated[bool, Option("--eos/--no-eos", help="Put the end-of-text id after each document.")] = True,
+    eos: Annotated[bool, Option("--eos/--no-eos", help="End each document with the EOS id, as is the default.")] = True,
     allow_special: AllowSpecial = False,
     validation_fraction: Annotated[float, Option(help="The share of documents to hold out, such as 0.01.")] = 0.0,
     validation_by: Annotated[

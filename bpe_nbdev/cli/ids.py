@@ -152,13 +152,13 @@ def _read_ids(blocks: Iterator[bytes]) -> Iterator[Any]:
     position = 0
     block = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")  # an editor's byte-order mark
     for following in blocks:
-        finished = block.rstrip(b"0123456789")
-        if len(block) - len(finished) > _MOST_DIGITS or (finished and not finished[-1:].isspace()):
-            _parse_words(block.split(), position)  # which refuses the last one
-        ids = _parse_ids(finished, position)
+        unfinished = b"" if block[-1:].isspace() else b"".join(block.rsplit(maxsplit=1)[-1:])
+        if len(unfinished) > _MOST_DIGITS:
+            _parse_words(block.split(), position)  # which refuses it
+        ids = _parse_ids(block.removesuffix(unfinished), position)
         yield ids
         position += len(ids)
-        block = block[len(finished) :] + following
+        block = unfinished + following
     yield _parse_ids(block, position)
 
 

@@ -398,7 +398,7 @@ def not_text(source: Source, options: Options, encoding: str, offset: int, cause
     keep = "keep the bytes with raw=True, " if options.format_of(source.name) == "text" else ""
     return ValueError(
         f"{source.name}, {line}offset {offset}: this is not {encoding.upper()} ({cause}): name the file's encoding, "
-        f'as in encoding="cp1252" or "gbk", {keep}use errors="replace", {OR_SKIP}'
+        f'as in encoding="cp1252" or encoding="gbk", {keep}use errors="replace", {OR_SKIP}'
     )
 
 

@@ -100,7 +100,7 @@ static void relock_after(PyThreadState *thread) {
 /* clang-format off */
 #define EACH_NAME(X) \
     X(allowed_special) X(bos) X(eos) X(drop_missing) X(errors) X(threads) X(skip_special) X(skip_unknown) \
-    X(_handle) X(_batch) X(_known_ids) \
+    X(_handle) X(_batch) X(_known_ids) X(decode) X(decode_bytes) \
     X(_tokenizer) X(_bpe_nbdev_shortcuts) X(call) X(data) X(_encodings) X(_n_sequences) X(is_cpu) X(data_ptr)
 /* clang-format on */
 #define AS_NUMBER(name) NAME_##name,

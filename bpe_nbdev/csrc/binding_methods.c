@@ -5,7 +5,7 @@
 typedef struct {
     PyObject base;
     vectorcallfunc call;
-    PyObject *quick, *plain;
+    PyObject *quick, *plain, *weak_references;
 } direct_method;
 
 static PyObject *call_method(PyObject *object, PyObject *const *args, size_t count, PyObject *keywords) {
@@ -22,6 +22,7 @@ static PyObject *new_method(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     direct_method *self = PyObject_New(direct_method, type);
     if (!self) return NULL;
     self->call = call_method;
+    self->weak_references = NULL;
     self->quick = Py_NewRef(quick);
     self->plain = Py_NewRef(plain);
     return (PyObject *)self;
@@ -29,6 +30,7 @@ static PyObject *new_method(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 
 static void free_method(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
+    PyObject_ClearWeakRefs(object);
     Py_DECREF(((direct_method *)object)->quick);
     Py_DECREF(((direct_method *)object)->plain);
     PyObject_Free(object);
@@ -50,7 +52,9 @@ static int set_on_plain(PyObject *self, PyObject *name, PyObject *value) {
 
 static bool add_method_type(PyObject *module) {
     static PyMemberDef members[] = {
-        {"__vectorcalloffset__", T_PYSSIZET, offsetof(direct_method, call), READONLY, NULL}, {0}};
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(direct_method, call), READONLY, NULL},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(direct_method, weak_references), READONLY, NULL},
+        {0}};
     static PyType_Slot slots[] = {{Py_tp_new, (void *)new_method},
                                   {Py_tp_dealloc, (void *)free_method},
                                   {Py_tp_call, (void *)PyVectorcall_Call},
@@ -251,6 +255,15 @@ static PyObject *try_list(const usual_call *call, PyObject *ids, const char *err
     return decode(call->h, ids, call->flags, errors, 0);
 }
 
+/* Whether a subclass has its own version of a direct method, which those that build on it must then call. */
+static bool is_overridden(PyObject *tokenizer, int name) {
+    PyObject *method = PyObject_GetAttr((PyObject *)Py_TYPE(tokenizer), names[name]);
+    if (!method) PyErr_Clear();
+    const bool is_ours = method && Py_TYPE(method)->tp_dealloc == free_method;
+    Py_XDECREF(method);
+    return !is_ours;
+}
+
 DIRECT_FUNCTION(py_try_decode_bytes) {
     usual_call call;
     if (!read_call(&call, args, count, keywords, FOR_DECODING)) Py_RETURN_NONE;
@@ -260,6 +273,7 @@ DIRECT_FUNCTION(py_try_decode_bytes) {
 DIRECT_FUNCTION(py_try_decode) {
     usual_call call;
     if (!read_call(&call, args, count, keywords, FOR_DECODING | TAKES(errors))) Py_RETURN_NONE;
+    if (is_overridden(args[0], NAME_decode_bytes)) Py_RETURN_NONE;
     return try_list(&call, call.argument, call.errors ? call.errors : "replace");
 }
 
@@ -279,6 +293,7 @@ static PyObject *try_lists(const usual_call *call, PyObject *rows) {
 DIRECT_FUNCTION(py_try_decode_batch) {
     usual_call call;
     if (!read_call(&call, args, count, keywords, FOR_DECODING | TAKES(errors))) Py_RETURN_NONE;
+    if (is_overridden(args[0], NAME_decode) || is_overridden(args[0], NAME_decode_bytes)) Py_RETURN_NONE;
     PyObject *rows = as_tuple(call.argument);
     if (!rows || rows == Py_None) return rows;
     PyObject *texts = try_lists(&call, rows);

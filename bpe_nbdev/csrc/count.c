@@ -118,7 +118,8 @@ static ALWAYS_INLINE bpe_status add_batch(counter *c, poller *w, vector_level ve
     uint32_t missed[BATCH_ROOM], missed_count = 0;
     for (uint32_t i = 0; i < count; i++) {
         piece_key key = listed_key(&keys, i);
-        bool hit = !counts & same_key(guesses[i]->key, key) & !is_long(key);
+        bool is_same = same_key(guesses[i]->key, key), is_short = !is_long(key);
+        bool hit = !counts & is_same & is_short;
         guesses[i]->count += hit;
         missed[missed_count] = i;
         missed_count += !hit;

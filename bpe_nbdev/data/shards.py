@@ -24,7 +24,7 @@ from numpy.typing import DTypeLike
 
 from ..core.features import adds_bos
 from ..core.protocol import as_tokenizer
-from ..corpus import CorpusLike, Input, as_conversations, as_corpus
+from ..corpus import Corpus, CorpusLike, Input, as_conversations, as_corpus
 from ..corpus.decoding import compression_by_name
 from ..corpus.finding import SHARD_FILE, is_shard_file
 from ..corpus.options import Advance, report_skipped
@@ -340,5 +340,8 @@ def write_shards(
             shutil.rmtree(folder / WORK, ignore_errors=True)  # left by a run that was killed at its very end
         else:
             manifest = _finish(work, settings, executor, add_fingerprint)
+    if isinstance(corpus, Corpus):  # it was read in parts, each of which counted for itself
+        corpus.skipped.clear()
+        corpus.skipped.update(manifest["skipped"])
     _report(manifest)
     return manifest

@@ -32,7 +32,7 @@ from bpe_nbdev.corpus.reading import read_source
 from bpe_nbdev.data import checkpoints
 from bpe_nbdev.data.encoders import encoder_for
 from bpe_nbdev.data.shards import _files_at_once
-from bpe_nbdev.engine import LEND_IDS, Pieces
+from bpe_nbdev.engine import LEND_IDS, Pieces, _emptied
 from bpe_nbdev.engine.batch import Batch
 from bpe_nbdev.engine.encoder import BpeEncoder, Gatherer
 from bpe_nbdev.engine.encoding import choose
@@ -108,6 +108,27 @@ def test_results_that_come_in_any_order_are_gathered_in_the_right_one(size, thre
     ids, offsets = gatherer.finish(threads)
     assert np.array_equal(ids, np.concatenate(rows))
     assert offsets.tolist() == [0, *np.cumsum([len(row) for row in rows])]
+
+
+def test_the_offsets_of_very_many_documents_are_written_by_several_threads():
+    rng, gatherer = np.random.default_rng(0), Gatherer()
+    lengths = [rng.integers(0, 3, count) for count in (300_000, 0, 1, 900_000, 70_000)]
+    for number, row in enumerate(lengths):
+        gatherer.add(number, np.zeros(row.sum(), np.uint32), row.cumsum())
+    assert np.array_equal(gatherer.finish(3)[1], np.concatenate([[0], *lengths]).cumsum())
+
+
+class Subclass(str):
+    pass
+
+
+@pytest.mark.parametrize("place", [0, 5000, 9999])
+@pytest.mark.parametrize("odd_one", [Subclass("é the"), bytearray(b"the"), memoryview(b"the"), "😀"])
+def test_a_long_tuple_of_any_kinds_of_text_is_encoded_as_each_is_alone(odd_one, place):
+    texts = random.Random(place).choices(["", "the end", "é中", b"the \xff", b""], k=10_000)
+    texts[place] = odd_one
+    ids, ends = TOK._engine.encode_many(texts)
+    assert [row.tolist() for row in np.split(ids, ends[:-1])] == [TOK.encode(text) for text in texts]
 
 
 @pytest.mark.parametrize(("text", "ids_a_character"), [("aaaa", 1 / 4), ("aabcaad ", 3 / 4), ("bcd ", 1)])
@@ -387,11 +408,28 @@ def test_a_total_does_not_depend_on_the_order_of_adding():
     total, numbers = _engine.new_total(), np.cumsum([0, *map(len, jobs)]).tolist()
     for index in rng.sample(range(len(jobs)), len(jobs)):
         _engine.add_to(total, Pieces.of(jobs[index]), numbers[index])
-    pieces, first_seen = _engine.take_total(total, True)
-    numbered = dict(zip(memoryview(first_seen).cast("Q"), Pieces(*pieces).items(), strict=True))
+    pieces, first_seen = _emptied(total, 3, with_numbers=True)
+    numbered = dict(zip(first_seen.tolist(), pieces.items(), strict=True))
     assert [numbered[number] for number in sorted(numbered)] == expected
     with pytest.raises(ValueError, match=r"passes 2\*\*64"):
         Pieces.add_up_on(2, [Pieces.of({b"a": 2**63})] * 2)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("distinct", [0, 1, 33, 200_000])
+def test_threads_write_a_total_side_by_side(distinct, threads):
+    rng = random.Random(distinct)
+    words = [b"%x" % number * rng.choice([1, 1, 9]) for number in range(distinct)]
+    jobs = [Counter(rng.choices(words, k=distinct)) for _ in range(3)]
+    expected = sum(jobs, Counter())
+    assert list(Pieces.add_up_on(threads, map(Pieces.of, jobs)).items()) == list(expected.items())
+    assert sorted(Pieces.add_up_on(threads, map(Pieces.of, jobs), in_order=False).items()) == sorted(expected.items())
+
+
+@pytest.mark.parametrize(("first", "start"), [(2, 0), (0, 3), (-1, 0), (0, -1), (2**40, 0)])
+def test_pieces_are_never_written_outside_their_list(first, start):
+    with pytest.raises(ValueError, match="do not fit"):
+        _engine.copy_pieces(Pieces.of({b"abc": 1}), (_engine.new_pieces(2, 5), first, start))
 
 
 @pytest.mark.parametrize("threads", [2, 9])

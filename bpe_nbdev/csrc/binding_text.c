@@ -114,9 +114,14 @@ static bpe_status write_utf8(PyObject *str, byte_list *scratch, span *text) {
     return BPE_OK;
 }
 
+/* The function, unlike the macro, readies a str from the old C API. A compact one is ready. */
+static inline size_t length_of_str(PyObject *str) {
+    return (size_t)(PyUnicode_IS_COMPACT(str) ? PyUnicode_GET_LENGTH(str) : PyUnicode_GetLength(str));
+}
+
 /* An ASCII str's own bytes. Any other gets a span with no data, which stands for so many characters. */
 static inline span span_of_str(PyObject *str) {
-    size_t length = (size_t)PyUnicode_GetLength(str); /* which also readies a str from the old C API */
+    const size_t length = length_of_str(str);
     return (span){PyUnicode_IS_ASCII(str) ? PyUnicode_DATA(str) : NULL, length};
 }
 
@@ -185,20 +190,33 @@ static PyObject *frozen(PyObject *text) {
 
 DEFINE_LIST(object_list, PyObject *)
 
+/* Only a hint. Without the GIL, another thread might be resizing the list. */
+static ALWAYS_INLINE void prefetch_item(PyObject *list, size_t index) {
+#ifdef Py_GIL_DISABLED
+    (void)list, (void)index;
+#else
+    if (PyList_CheckExact(list) && index < (size_t)PyList_GET_SIZE(list)) {
+        PREFETCH(PyList_GET_ITEM(list, (Py_ssize_t)index));
+        PREFETCH((char *)PyList_GET_ITEM(list, (Py_ssize_t)index) + 32);
+    }
+#endif
+}
+
 static PyObject *py_take(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *iterator, *text;
-    Py_ssize_t room;
-    if (!PyArg_ParseTuple(args, "On", &iterator, &room)) return NULL;
+    PyObject *iterator, *text, *source = Py_None;
+    Py_ssize_t room, position = 0;
+    if (!PyArg_ParseTuple(args, "On|On", &iterator, &room, &source, &position)) return NULL;
     if (!PyIter_Check(iterator)) return PyErr_Format(PyExc_TypeError, "take needs an iterator");
     object_list taken = {0};
     while (room > 0 && (object_list_reserve(&taken, 1) == BPE_OK || PyErr_NoMemory()) &&
            (text = PyIter_Next(iterator)) && (text = frozen(text))) {
+        prefetch_item(source, (size_t)position + taken.count + 32);
         taken.items[taken.count++] = text;
-        room -= 1 + (PyUnicode_CheckExact(text) ? PyUnicode_GetLength(text) : Py_SIZE(text));
+        room -= 1 + (PyUnicode_CheckExact(text) ? (Py_ssize_t)length_of_str(text) : Py_SIZE(text));
     }
     PyObject *tuple = PyErr_Occurred() ? NULL : PyTuple_New((Py_ssize_t)taken.count);
     for (size_t i = 0; i < taken.count; i++)
-        if (tuple) PyTuple_SetItem(tuple, (Py_ssize_t)i, taken.items[i]);
+        if (tuple) PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, taken.items[i]);
         else Py_DECREF(taken.items[i]);
     if (tuple && taken.count)
         PyObject_GC_UnTrack(tuple); /* texts refer to nothing, so the collector need not visit them */
@@ -284,12 +302,33 @@ static bool add_pair(text_list *list, PyObject *pair) {
 }
 
 // %% nbs/02_csrc/30_binding_text.ipynb cell 9 fence 1
+#define TEXTS_WORTH_UNLOCKING 4096
+
+/* Add the tuple's first texts, for as long as they are plain, and return how many. Room has been reserved, so
+ * this raises no error and needs no GIL. */
+static size_t add_plain(text_list *list, PyObject *const *items, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (i + 16 < count) PREFETCH((char *)items[i + 16] + 16);
+        if (PyUnicode_CheckExact(items[i]) && PyUnicode_IS_COMPACT(items[i])) add_str(list, items[i]);
+        else if (PyBytes_CheckExact(items[i])) add_span(list, span_of_bytes(items[i]));
+        else return i;
+    }
+    return count;
+}
+
 static bool add_each(text_list *list, PyObject *tuple) {
-    Py_ssize_t count = PyTuple_Size(tuple);
-    bool good = span_list_reserve(&list->texts, (size_t)count) == BPE_OK || PyErr_NoMemory();
-    for (Py_ssize_t i = 0; good && i < count; i++) {
-        PyObject *text = PyTuple_GET_ITEM(tuple, i);
-        if (i + 16 < count) PREFETCH((char *)PyTuple_GET_ITEM(tuple, i + 16) + 16);
+    const size_t count = (size_t)PyTuple_GET_SIZE(tuple);
+    PyObject *const *items = PySequence_Fast_ITEMS(tuple);
+    bool good = span_list_reserve(&list->texts, count) == BPE_OK || PyErr_NoMemory();
+    size_t done = 0;
+    if (good && count >= TEXTS_WORTH_UNLOCKING && object_list_reserve(&list->wide, count) == BPE_OK) {
+        PyThreadState *thread = PyEval_SaveThread();
+        done = add_plain(list, items, count);
+        PyEval_RestoreThread(thread);
+    }
+    for (size_t i = done; good && i < count; i++) {
+        PyObject *text = items[i];
+        if (i + 16 < count) PREFETCH((char *)items[i + 16] + 16);
         good = PyUnicode_Check(text)      ? add_str(list, text)
                : PyBytes_CheckExact(text) ? add_span(list, span_of_bytes(text))
                : PyTuple_Check(text)      ? add_pair(list, text)

@@ -26,7 +26,7 @@ static PyObject *new_bytes(size_t size) {
 
 static void *bytes_in(PyObject *tuple, int index) { return PyBytes_AsString(PyTuple_GetItem(tuple, index)); }
 static piece_room room_in(PyObject *tuple) {
-    return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2)};
+    return (piece_room){bytes_in(tuple, 0), bytes_in(tuple, 1), bytes_in(tuple, 2), 0};
 }
 
 static PyObject *new_pieces(size_t count, size_t size) {
@@ -38,7 +38,7 @@ static PyObject *pieces_of(const counter *c) {
     if (!result) return NULL;
     piece_room room = room_in(result);
     PyThreadState *thread = unlock_for(8 * c->ends.count);
-    list_pieces(c, room, 0, 0);
+    list_pieces(c, room);
     relock_after(thread);
     return result;
 }
@@ -180,39 +180,81 @@ static PyObject *py_add_to(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 // %% nbs/02_csrc/35_binding_training.ipynb cell 4 fence 0
-/* Each bucket is freed as soon as it is copied. `numbers` may be NULL. */
-static void empty_total(total *t, piece_room room, uint64_t *numbers) {
-    size_t count = 0, size = 0;
-    for (bucket *b = t->buckets; b < t->buckets + BUCKETS; b++) {
-        list_pieces(&b->counter, room, count, size);
-        for (size_t i = 0; numbers && i < b->first_seen.count; i++)
-            numbers[count + i] = b->first_seen.items[i];
-        count += b->counter.ends.count;
-        size += b->counter.data.count;
-        empty_bucket(b);
-    }
+static PyObject *py_new_pieces(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_ssize_t count, size;
+    if (!PyArg_ParseTuple(args, "nn", &count, &size)) return NULL;
+    return new_pieces((size_t)count, (size_t)size);
 }
 
-/* Empty a total, when all the adding is over. Return its pieces and, if asked, their numbers. */
-static PyObject *py_take_total(PyObject *Py_UNUSED(module), PyObject *args) {
-    total *t;
-    int with_numbers;
-    if (!PyArg_ParseTuple(args, "O&p", to_total, &t, &with_numbers)) return NULL;
-    size_t count = 0, size = 0;
-    for (const bucket *b = t->buckets; b < t->buckets + BUCKETS; b++) {
-        count += b->counter.ends.count;
-        size += b->counter.data.count;
-    }
-    PyObject *result = Py_BuildValue("NN", new_pieces(count, size), new_bytes(with_numbers ? 8 * count : 0));
-    if (!result) return NULL;
-    piece_room room = room_in(PyTuple_GetItem(result, 0));
-    uint64_t *numbers = with_numbers ? bytes_in(result, 1) : NULL;
-    PyThreadState *thread = unlock_for(8 * count);
-    empty_total(t, room, numbers);
+static bool has_room(PyObject *bytes, size_t used, size_t needed) {
+    return used <= (size_t)Py_SIZE(bytes) && needed <= (size_t)Py_SIZE(bytes) - used;
+}
+
+/* The place must have room for `count` pieces of `size` bytes in all. */
+static bool to_room(PyObject *place, size_t count, size_t size, piece_room *room) {
+    PyObject *data, *ends, *counts;
+    Py_ssize_t first, start;
+    if (!PyArg_ParseTuple(place, "(SSS)nn", &data, &ends, &counts, &first, &start)) return false;
+    const size_t skipped = 8 * (size_t)first;
+    if (!has_room(data, (size_t)start, size) || !has_room(ends, skipped, 8 * count) ||
+        !has_room(counts, skipped, 8 * count))
+        return PyErr_Format(PyExc_ValueError, "the pieces do not fit their place") != NULL;
+    *room = (piece_room){(void *)(PyBytes_AsString(data) + start), (void *)(PyBytes_AsString(ends) + skipped),
+                         (void *)(PyBytes_AsString(counts) + skipped), (uint64_t)start};
+    return true;
+}
+
+static PyObject *py_copy_pieces(PyObject *Py_UNUSED(module), PyObject *args) {
+    piece_list pieces;
+    PyObject *place;
+    piece_room room;
+    if (!PyArg_ParseTuple(args, "O&O!", to_pieces, &pieces, &PyTuple_Type, &place)) return NULL;
+    const size_t size = pieces.count ? (size_t)pieces.ends[pieces.count - 1] : 0;
+    if (!to_room(place, pieces.count, size, &room)) return NULL;
+    PyThreadState *thread = unlock_for(size + 16 * pieces.count);
+    copy_pieces(pieces, room);
     relock_after(thread);
-    return result;
+    Py_RETURN_NONE;
 }
 
+// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 0
+/* The number of pieces and of bytes in each bucket. */
+static PyObject *py_bucket_sizes(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    total *t;
+    PyObject *sizes = to_total(capsule, &t) ? PyTuple_New(BUCKETS) : NULL;
+    for (int i = 0; sizes && i < BUCKETS; i++) {
+        const counter *c = &t->buckets[i].counter;
+        PyObject *pair = Py_BuildValue("nn", (Py_ssize_t)c->ends.count, (Py_ssize_t)c->data.count);
+        if (pair) PyTuple_SetItem(sizes, i, pair);
+        else Py_CLEAR(sizes);
+    }
+    return sizes;
+}
+
+/* Move a bucket's pieces to a place, and as many of their numbers as fit into a buffer. */
+static PyObject *py_move_bucket(PyObject *Py_UNUSED(module), PyObject *args) {
+    total *t;
+    unsigned index;
+    PyObject *place;
+    Py_buffer numbers;
+    if (!PyArg_ParseTuple(args, "O&IO!w*", to_total, &t, &index, &PyTuple_Type, &place, &numbers))
+        return NULL;
+    bucket *b = &t->buckets[index % BUCKETS];
+    piece_room room;
+    const bool has_place = to_room(place, b->counter.ends.count, b->counter.data.count, &room);
+    if (has_place) {
+        PyThreadState *thread = unlock_for(32 * b->counter.ends.count);
+        list_pieces(&b->counter, room);
+        const size_t wanted = smaller((size_t)numbers.len, 8 * b->first_seen.count);
+        if (wanted) memcpy(numbers.buf, b->first_seen.items, wanted);
+        empty_bucket(b);
+        relock_after(thread);
+    }
+    PyBuffer_Release(&numbers);
+    return has_place ? Py_NewRef(Py_None) : NULL;
+}
+
+// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 1
 static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     piece_list pieces;
     PyObject *indices;
@@ -232,7 +274,7 @@ static PyObject *py_select(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 0
+// %% nbs/02_csrc/35_binding_training.ipynb cell 6 fence 0
 static PyObject *run_trainer(trainer t, handle *h, PyObject *poll) {
     for (bool finished = false; !finished;)
         if (PyErr_CheckSignals() || finish_under_lock(h, &finished) != BPE_OK)
@@ -256,7 +298,7 @@ static PyObject *run_trainer(trainer t, handle *h, PyObject *poll) {
     return result;
 }
 
-// %% nbs/02_csrc/35_binding_training.ipynb cell 5 fence 1
+// %% nbs/02_csrc/35_binding_training.ipynb cell 6 fence 1
 static PyObject *run_with_parity(trainer t, handle *h, PyObject *poll, PyObject *texts) {
     size_t languages = t.parity->language_count;
     t.source_count = PyTuple_Check(texts) ? (size_t)PyTuple_Size(texts) : 0;

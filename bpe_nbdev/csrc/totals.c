@@ -68,16 +68,26 @@ static bpe_status add_to_bucket(bucket *b, piece_list pieces, uint64_t first_num
 }
 
 // %% nbs/02_csrc/26_totals.ipynb cell 5 fence 0
+/* A place in a list that is being written. */
 typedef struct {
     uint8_t *data;
     uint64_t *ends, *counts;
+    uint64_t start; /* the bytes that come before it */
 } piece_room;
 
-/* Write a counter's pieces after `count` others, which have `size` bytes. */
-static void list_pieces(const counter *c, piece_room out, size_t count, size_t size) {
-    if (c->data.count) memcpy(out.data + size, c->data.items, c->data.count);
-    for (size_t i = 0; i < c->ends.count; i++) out.ends[count + i] = size + c->ends.items[i];
-    list_counts(c, out.counts + count);
+static void write_texts(const uint8_t *data, const uint64_t *ends, size_t count, piece_room out) {
+    if (count) memcpy(out.data, data, (size_t)ends[count - 1]);
+    for (size_t i = 0; i < count; i++) out.ends[i] = out.start + ends[i];
+}
+
+static void list_pieces(const counter *c, piece_room out) {
+    write_texts(c->data.items, c->ends.items, c->ends.count, out);
+    list_counts(c, out.counts);
+}
+
+static void copy_pieces(piece_list pieces, piece_room out) {
+    write_texts(pieces.data, pieces.ends, pieces.count, out);
+    memcpy(out.counts, pieces.counts, pieces.count * sizeof *out.counts);
 }
 
 /* The bytes that the chosen pieces take go to *size. False if one does not exist. */
@@ -95,7 +105,7 @@ static void select_pieces(piece_list pieces, const uint64_t *chosen, size_t coun
         span piece = piece_at(pieces.data, pieces.ends, (size_t)chosen[i]);
         memcpy(out.data + size, piece.data, piece.length);
         size += piece.length;
-        out.ends[i] = size;
+        out.ends[i] = out.start + size;
         out.counts[i] = pieces.counts[chosen[i]];
     }
 }

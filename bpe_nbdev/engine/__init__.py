@@ -10,11 +10,10 @@ __all__ = ['ALLOW_SPECIAL', 'ADD_BOS', 'ADD_EOS', 'DROP_MISSING', 'SKIP_SPECIAL'
 # %% ../../nbs/14_engine/01_engine.ipynb #7b35aa70
 import json
 import struct
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -41,7 +40,7 @@ from ..core.split_tables import split_tables
 from ..core.steps import describe_split
 from .batch import Batch
 from ..support.errors import warn
-from ..support.parallel import PoolOrCount, map_in_order, stop_if_cancelled
+from ..support.parallel import PoolOrCount, call_each, map_in_order, stop_if_cancelled
 
 # %% ../../nbs/14_engine/01_engine.ipynb #e999a486
 ALLOW_SPECIAL = _engine.ALLOW_SPECIAL
@@ -63,6 +62,29 @@ _TIE_RULES = {"id": 0, "first": 1, "bytes": 2}
 _UNLIMITED = 2**64 - 1
 
 # %% ../../nbs/14_engine/01_engine.ipynb #cf91d744
+def _new_list(sizes: Iterable[tuple[int, int]]) -> tuple["Pieces", list[tuple["Pieces", int, int]]]:
+    """An unwritten list for parts of so many pieces and bytes, and the place of each part in it."""
+    *starts, end = np.cumsum([(0, 0), *sizes], axis=0).tolist()
+    whole = Pieces(*_engine.new_pieces(*end))
+    return whole, [(whole, first, start) for first, start in starts]
+
+
+def _emptied(total: object, threads: PoolOrCount, with_numbers: bool) -> tuple["Pieces", NDArray[np.int64]]:
+    """A total's pieces and, if they are wanted, the numbers that they were first seen with."""
+    whole, places = _new_list(_engine.bucket_sizes(total))
+    numbers = np.empty(len(whole.ends) // 8 if with_numbers else 0, np.int64)
+    moves = [(total, bucket, place, numbers[place[1] :].data) for bucket, place in enumerate(places)]
+    call_each(_engine.move_bucket, moves, threads)
+    return whole, numbers
+
+
+def _joined(parts: list["Pieces"], threads: PoolOrCount) -> "Pieces":
+    """The parts end to end. Each is taken from the list, so that the thread that copies it also frees it."""
+    whole, places = _new_list((len(part.ends) // 8, len(part.data)) for part in parts)
+    call_each(_engine.copy_pieces, ((parts.pop(0), place) for place in places), threads)
+    return whole
+
+
 def _in_order(pieces: "Pieces", numbers: NDArray[np.int64], threads: PoolOrCount) -> Iterator["Pieces"]:
     """The pieces in the order of their numbers, in parts. Each thread sorts a range of the numbers."""
     sample = np.sort(numbers[:: len(numbers) // 1024 + 1]).tolist()
@@ -104,20 +126,13 @@ class Pieces(NamedTuple):
                 yield part, number
                 number += len(part.ends) // 8
 
-        deque(map_in_order(lambda job: _engine.add_to(total, *job), numbered(), threads), maxlen=0)
-        unordered, numbers = _engine.take_total(total, in_order)
+        call_each(partial(_engine.add_to, total), numbered(), threads)
+        unordered, numbers = _emptied(total, threads, in_order)
         if not in_order:
-            return cls(*unordered)
-        parts_in_order = list(_in_order(cls(*unordered), np.frombuffer(numbers, np.int64), threads))
+            return unordered
+        parts_in_order = list(_in_order(unordered, numbers, threads))
         del unordered  # or the pieces would be held three times
-        return cls._joined(parts_in_order)
-
-    @classmethod
-    def _joined(cls, parts: Iterable[tuple[bytes, bytes, bytes]]) -> "Pieces":
-        data, ends, counts = zip(*parts, strict=True)
-        starts = accumulate(map(len, data), initial=0)
-        moved = [(np.frombuffer(row, np.int64) + start).data for row, start in zip(ends, starts, strict=False)]
-        return cls(b"".join(data), b"".join(moved), b"".join(counts))
+        return _joined(parts_in_order, threads)
 
     def select(self, indices: NDArray[np.intp]) -> "Pieces":
         """The pieces with these indices, in that order."""

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -25,8 +25,8 @@ from ..corpus.planning import InMemory
 from . import FROM_ZERO, LEND_IDS, Engine
 from .encoding import Choices, encode_texts
 from .jobs import JOB_BYTES, Cutter, Job, documents_in, engine_items, shrinking_sizes, text_jobs
-from .runner import Task, results_of, run
-from ..support.parallel import Pool, PoolOrCount, map_in_order, pool_of, thread_count
+from .runner import EngineTask, results_of, run
+from ..support.parallel import Pool, PoolOrCount, call_each, map_in_order, pool_of, thread_count
 
 # %% ../../nbs/14_engine/10_encoder.ipynb #8cddcc47
 class Encoded(NamedTuple):
@@ -52,15 +52,8 @@ class Encoded(NamedTuple):
         return ids if self.masks is None else (ids | self.masks.astype(np.uint32) << 24).astype("<u4", copy=False)
 
 
-class Encoder(Task[Encoded]):
+class Encoder(EngineTask[Encoded]):
     """A task that turns text into ids."""
-
-    def suited(self, sizes: Sizes, threads: int, total_bytes: int | None) -> Sizes:
-        least = sizes.slice_bytes
-        most = least * 11 // 4  # which makes three slices of a part
-        # Each thread gets several slices. A lone one waits for no GIL, so small ones suit it.
-        share = (total_bytes or 0) // (4 * threads) if threads > 1 else 0
-        return sizes._replace(slice_bytes=min(max(share, least), most), job_bytes=2 * most)  # a slice is one job
 
 # %% ../../nbs/14_engine/10_encoder.ipynb #76829114
 AMPLE_ROOM = 1 << 28
@@ -104,6 +97,9 @@ class _Room:
         return whole.joined(threads)
 
 # %% ../../nbs/14_engine/10_encoder.ipynb #3479b352
+_OFFSETS_AT_ONCE = 1 << 18  # fewer are not worth handing to a thread
+
+
 class Gatherer:
     """Joins the results of the jobs 0, 1, 2... with room for `size` ids at first. Any thread may add any of them."""
 
@@ -130,12 +126,21 @@ class Gatherer:
     def finish(self, threads: PoolOrCount = 1) -> tuple[Ids, NDArray[np.int64]]:
         """Once every job is added, return the ids in one array, and the offsets of its documents."""
         sum(map_in_order(_copy, (self._to_copy.popleft() for _ in range(len(self._to_copy))), threads))
-        offsets = np.zeros(1 + sum(len(ends) for _, ends in self._placed), np.int64)
-        done = 1
-        for start, ends in self._placed:
-            np.add(ends, start, out=offsets[done : done + len(ends)])
-            done += len(ends)
-        return self._room.joined(threads), offsets
+        return self._room.joined(threads), self._offsets(threads)
+
+    def _offsets(self, threads: PoolOrCount) -> NDArray[np.int64]:
+        firsts = list(accumulate((len(ends) for _, ends in self._placed), initial=1))
+        offsets = np.empty(firsts[-1], np.int64)
+        offsets[0] = 0
+
+        def write(numbers: Iterable[int]) -> None:
+            for number in numbers:
+                start, ends = self._placed[number]
+                np.add(ends, start, out=offsets[firsts[number] : firsts[number + 1]])
+
+        shares = np.array_split(range(len(self._placed)), len(offsets) // _OFFSETS_AT_ONCE + 1)
+        call_each(write, zip(shares), threads)
+        return offsets
 
 # %% ../../nbs/14_engine/10_encoder.ipynb #105a5d3f
 def _as_one_job(texts: Iterable[Text], size: int) -> tuple[Text, ...]:

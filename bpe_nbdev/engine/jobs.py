@@ -138,7 +138,7 @@ def text_jobs(
     """Turn texts into jobs of about `first_sizes` and then `size` characters, dividing any over `longest`."""
     remaining, sizes = iter(texts), iter(first_sizes)
     number = 0
-    while taken := _engine.take(remaining, next(sizes, size)):
+    while taken := _engine.take(remaining, next(sizes, size), texts, number):
         batch = TextBatch(taken, number=number)
         if cutter is None or len(taken[-1]) <= longest:  # taking stops at a long one
             yield [batch]

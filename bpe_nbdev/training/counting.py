@@ -22,7 +22,7 @@ from ..corpus.options import Sizes, report_skipped
 from ..corpus.planning import Files, InMemory, Part, as_utf8, naming_surrogates
 from ..engine import Engine, Pieces
 from ..engine.jobs import LOOK_AHEAD, Cutter, Job, documents_in, engine_items, jobs
-from ..engine.runner import Output, Task, Workers, results_of, run
+from ..engine.runner import EngineTask, Output, Workers, results_of, run
 from ..support.display import progress_bar
 from ..support.errors import readable, warn
 from ..support.parallel import PoolOrCount, check_executor, pool_of, stop_if_cancelled, thread_count
@@ -50,7 +50,7 @@ def _is_cut_by_merges(engine: Engine) -> bool:
 
 
 @dataclass
-class _Counting(Task[Tally]):
+class _Counting(EngineTask[Tally]):
     engine: Engine
     in_order: bool
 
@@ -162,7 +162,7 @@ def _running(task: _Counting, given: Input, options: CountOptions) -> Iterator[t
         progress_bar("Counting", given.size, given.unit, options.progress) as advance,
         pool_of(options.threads) as pool,
     ):
-        start = partial(run, task, advance=advance, sizes=given.sizes)
+        start = partial(run, task, advance=advance, sizes=given.sizes, total_bytes=given.size)
         if options.executor is not None:
             threads = options.threads or 1
             workers = Workers(options.executor, threads, partial(_part_total, task, threads), lambda total: [total])

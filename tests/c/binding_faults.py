@@ -141,6 +141,7 @@ def test_each_allocation_of_python_objects_fails_in_turn():
         (_engine.count, (handle, (text,), None)),
         (_engine.add_up, ([pieces, pieces],)),
         (_engine.select, (pieces, bytes(16))),
+        (_engine.bucket_sizes, (_engine.new_total(),)),
         (_engine.spellings, (handle, (text, "é" * 300, "a" * 300, bytearray(b"a")), None)),
         (_engine.offsets_between, (b"one two", b" ")),
         (_engine.texts_at, PACKED),

@@ -204,7 +204,7 @@ def backends(seed):
     models = [odd_model(seed, "gpt2"), odd_model(seed + 100, "llama3"), *later_models(seed).values()]
     for model in [*models, replace(trained_model(seed, "gpt2"), prefix_space=True)]:
         try:
-            backend = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json(model)))
+            backend = tokenizers.Tokenizer.from_str(tokenizer_json(model)[0].decode())
         except ValueError:  # the format cannot hold it
             continue
         backend.post_processor = random.Random(seed).choice(PROCESSORS)
@@ -243,7 +243,7 @@ def test_from_object(tmp_path):
     for one in theirs, speed_up(theirs):
         assert Tokenizer.from_object(one).encode_batch(texts, allowed_special="all").tolist() == expected
 
-    backend = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json(TOK.model)))
+    backend = tokenizers.Tokenizer.from_str(tokenizer_json(TOK.model)[0].decode())
     backend.add_tokens(["the"])
     expected = [row.ids for row in backend.encode_batch(texts)]
     assert Tokenizer.from_object(backend).encode_batch(texts, allowed_special="all").tolist() == expected

@@ -7,6 +7,7 @@ __all__ = ['PROPERTY', 'BOUNDARIES', 'stand_ins', 'category', 'edges_of', 'membe
            'unspell']
 
 # %% ../../nbs/01_core/11_unicode.ipynb #3fefed61
+import codecs
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
@@ -104,11 +105,12 @@ def is_undisputed(character: str) -> bool:
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _SHIFTED = {byte: 256 + place for place, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
 _UNSHIFTED = {code: byte for byte, code in _SHIFTED.items()} | dict.fromkeys(_SHIFTED, 0xFFFD)
+_CHARACTERS = "".join(chr(_SHIFTED.get(byte, byte)) for byte in range(256))
 
 
 def spell(token: bytes) -> str:
     """Write bytes in GPT-2's spelling."""
-    return token.decode("latin-1").translate(_SHIFTED)
+    return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]
 
 
 def unspell(spelling: str) -> bytes | None:

@@ -234,15 +234,25 @@ def read(path: Path) -> Model:
         return _from_pair(file, path if is_merges else _partner(path, vocab_names, merges_names))
 
 # %% ../../nbs/04_formats/14_hf.ipynb #9f89d26c
-def _vocab(model: Model, names: list[str]) -> dict[str, int]:
+def _listed_count(model: Model, names: list[str]) -> int:
     size = len(names)
     if model.byte_fallback is None and (model.whole_pieces or hf_steps.write_decoder(model)["type"] != "ByteLevel"):
         unmerged = {token.id for token in model.added} - ids_in_merges(model)
         while size - 1 in unmerged:
             size -= 1
-    vocab = {name: token_id for token_id, name in enumerate(names[:size])}
-    check_whole_pieces(model, vocab)
-    return vocab
+    check_whole_pieces(model, names[:size])
+    return size
+
+
+def _vocab_and_merges(model: Model, names: list[str]) -> bytes:
+    """Nearly all of the file. Quoting each name just once is several times as fast as `json.dumps` of the whole."""
+    lines = json.dumps(names, ensure_ascii=False, separators=("\n", ":"))[1:-1]
+    strings = np.array(lines.encode().split(b"\n"), object)
+    size = _listed_count(model, names)
+    entries = np.column_stack([strings[:size], np.arange(size)])
+    vocab = b", ".join([b"%b: %d"] * size) % tuple(entries.ravel())
+    merges = b", ".join([b"[%b, %b]"] * len(model.merges)) % tuple(strings[model.merges[:, :2]].ravel())
+    return b'"vocab": {%b}, "merges": [%b]' % (vocab, merges)
 
 
 FEATURES = {
@@ -267,8 +277,8 @@ def _byte_level_layout(model: Model) -> Layout:
     return Layout(spellings(model, "Hugging Face"), steps, model.added, model.whole_pieces)
 
 
-def tokenizer_json(model: Model) -> dict[str, Any]:
-    """The contents of `tokenizer.json`."""
+def tokenizer_json(model: Model) -> tuple[bytes, list[dict[str, Any]]]:
+    """The contents of `tokenizer.json`, and its list of added tokens."""
     by_characters = model.byte_fallback is not None
     features = FEATURES | CHARACTER_FEATURES | {"squeeze_spaces"} if by_characters else FEATURES
     check_features(model, features, "Hugging Face", 'export as "c"')
@@ -277,18 +287,18 @@ def tokenizer_json(model: Model) -> dict[str, Any]:
     bpe: dict[str, Any] = {"type": "BPE", "dropout": None, "unk_token": None, "continuing_subword_prefix": None}
     bpe |= {"end_of_word_suffix": None, "fuse_unk": False, "byte_fallback": by_characters}
     bpe |= json.loads(model.metadata).get("hf", {}).get("model", {})
-    merges = np.array(names, object)[model.merges[:, :2]].tolist()
-    return {
+    entries = [{"content": names[token.id], **dict(zip(token._fields[:-1], token, strict=False))} for token in added]
+    settings = {
         "version": "1.0",
         "truncation": None,
         "padding": None,
-        "added_tokens": [
-            {"content": names[token.id], **dict(zip(token._fields[:-1], token, strict=False))} for token in added
-        ],
+        "added_tokens": entries,
         **steps,
         "post_processor": hf_config.post_processor(model, names),
-        "model": {**bpe, "ignore_merges": ignore_merges, "vocab": _vocab(model, names), "merges": merges},
+        "model": {**bpe, "ignore_merges": ignore_merges},
     }
+    unclosed = json.dumps(settings, ensure_ascii=False).removesuffix("}}")
+    return b"%b, %b}}" % (unclosed.encode(), _vocab_and_merges(model, names)), entries
 
 # %% ../../nbs/04_formats/14_hf.ipynb #c286881b
 _FORCED = {  # a type of model: the split, NFC and the whole-piece rule that it gets
@@ -325,13 +335,10 @@ def _older_files(model: Model, folder: Path) -> dict[Path, str]:
 def write(model: Model, folder: Path) -> dict[Path, bytes]:
     """Lay out a folder that `AutoTokenizer` loads."""
     _check_folder(model, folder)
-    file = tokenizer_json(model)
-    config = hf_config.write_config(model, file["added_tokens"])
-    texts = {
-        folder / "tokenizer.json": json.dumps(file, ensure_ascii=False),
-        folder / "tokenizer_config.json": json.dumps(config, indent=2),
-    }
-    files = {path: text.encode() for path, text in (texts | _older_files(model, folder)).items()}
+    contents, added = tokenizer_json(model)
+    config = json.dumps(hf_config.write_config(model, added), indent=2)
+    texts = {folder / "tokenizer_config.json": config} | _older_files(model, folder)
+    files = {folder / "tokenizer.json": contents} | {path: text.encode() for path, text in texts.items()}
     return files | sentencepiece.replacement(model, folder / "tokenizer.model")
 
 

@@ -139,7 +139,8 @@ def post_processor(model: Model, names: list[str]) -> dict[str, Any] | None:
         if is_added or ends[side] == [names[token_id]]:
             ends[side] = [names[token_id]] if is_added else []
     processor = with_wrapping(processor, *ends)
-    set_ids(processor, dict(zip(names, range(len(names)), strict=True)))
+    if any(step.keys() & {"special_tokens", "cls", "sep"} for step in flattened(processor)):  # the table is slow
+        set_ids(processor, dict(zip(names, range(len(names)), strict=True)))
     return processor
 
 # %% ../../nbs/04_formats/13_hf_config.ipynb #86dd03a6

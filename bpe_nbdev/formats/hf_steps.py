@@ -108,7 +108,7 @@ def check_added(model: Model) -> None:
         tokens = {found_by(model, token): token for token in model.added if token.normalized == normalized}
         special = [text for text, token in tokens.items() if token.special]
         stripping = [text for text, token in tokens.items() if token.rstrip]
-        blank = [text for text in tokens if regex.match(r"\s", text)]
+        blank = list(filter(regex.compile(r"\s").match, tokens))
         unstable = [text for text in tokens if normalized and rewritten(text, model) != text]
         if pair := can_overlap(special, [text for text, token in tokens.items() if not token.special]):
             corner = f"the special token {pair[0]!r}, even when it is not allowed, hides {pair[1]!r}"

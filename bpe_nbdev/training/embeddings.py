@@ -78,6 +78,7 @@ def _moved_settings(config: Any, old: Model, new: Model, new_ids: Mapping[int, i
 
 # %% ../../nbs/08_training/13_embeddings.ipynb #1a138610
 def _new_rows(table: Any, old_ids: NDArray[np.int64], spellings: Mapping[int, list[int]]) -> Any:
+    """A row for each of `old_ids`. Those that are `NEW` take the means of the spellings, in order."""
     torch = import_extra("torch", "transformers")
     rows = table.index_select(0, torch.as_tensor(old_ids.clip(0), device=table.device))
     if not spellings:
@@ -90,7 +91,7 @@ def _new_rows(table: Any, old_ids: NDArray[np.int64], spellings: Mapping[int, li
     unspelt = [place for place, group in enumerate(groups) if not group]
     if unspelt:
         means[unspelt] = matrix.mean(dim=0)
-    rows[list(spellings)] = means.reshape(len(groups), *table.shape[1:])
+    rows[np.flatnonzero(old_ids == NEW)] = means.reshape(len(groups), *table.shape[1:])
     return rows
 
 
@@ -121,12 +122,13 @@ def resize_embeddings(model: Any, old: Any, new: Any) -> None:
     configs = [model.config, model.config.get_text_config(), getattr(model, "generation_config", None)]
     settings = [(config, dict(_moved_settings(config, before, after, new_ids))) for config in configs if config]
     spellings = spellings_of(np.flatnonzero(old_ids == NEW).tolist(), Engine.of(before), after)
-    rows = [_new_rows(table, old_ids, spellings) for table in tables]
+    changed = np.flatnonzero(old_ids != np.arange(len(old_ids)))
+    rows = [_new_rows(table, old_ids[changed], spellings) for table in tables]
     padding = getattr(model.get_input_embeddings(), "padding_idx", None)
 
     model.resize_token_embeddings(after.vocab_size, mean_resizing=False)
     for table, values in zip(_tables(model), rows, strict=True):
-        table.copy_(values)
+        table[changed] = values
     model.get_input_embeddings().padding_idx = None if padding is None else new_ids.get(padding)
     for config, values in settings:
         for name, value in values.items():

@@ -173,6 +173,7 @@ static inline bpe_status count_text(counter *c, const bpe_tokenizer *t, poller *
 }
 
 static bpe_status add_pieces(counter *c, poller *w, piece_list pieces) {
+    if (!c->ends.count) TRY(reserve_pieces(c, pieces.count + BATCH)); /* all of them will be new */
     size_t ends[BATCH];
     for (size_t first = 0; first < pieces.count; first += BATCH) {
         size_t count = smaller(BATCH, pieces.count - first);

@@ -38,16 +38,18 @@ class RowSource(ABC):
     @abstractmethod
     def _row(self, number: int) -> Any: ...
 
+    def _number(self, index: SupportsIndex, size: int) -> int:
+        number = operator.index(index)
+        if not -size <= number < size:
+            raise IndexError(f"there is no window {number:,}: the dataset has {size:,}")
+        return number % size
+
     def _numbers(self, indices: Iterable[SupportsIndex]) -> list[int]:
         size = len(self)
-        numbers = list(map(operator.index, indices))
-        for number in numbers:
-            if not -size <= number < size:
-                raise IndexError(f"there is no window {number:,}: the dataset has {size:,}")
-        return [number % size for number in numbers]
+        return [self._number(index, size) for index in indices]
 
     def __getitem__(self, index: SupportsIndex) -> Any:
-        return self._row(*self._numbers([index]))
+        return self._row(self._number(index, len(self)))
 
     def take(self, indices: Iterable[SupportsIndex]) -> Any:
         """One batch, with a row for each of these `indices`."""

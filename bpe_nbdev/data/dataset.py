@@ -6,6 +6,7 @@
 __all__ = ['Example', 'TokenDataset']
 
 # %% ../../nbs/10_data/09_dataset.ipynb #c67e3fc3
+import io
 import os
 from bisect import bisect_right
 from collections import defaultdict
@@ -64,43 +65,55 @@ class _ShardReader:
         room = values.data.cast("B")
         header = 0 if masks else self._layout.file_size(0)
         for shard, pieces in self._pieces(spans, values.itemsize).items():
-            path = os.path.join(self._folder, self._shards[shard]["file"])
-            with open(path.removesuffix(".bin") + ".mask" if masks else path, "rb", buffering=0) as file:
+            path = f"{self._folder}{os.sep}{self._shards[shard]['file']}"  # `join` takes as long as the read
+            with io.FileIO(path.removesuffix(".bin") + ".mask" if masks else path) as file:
                 for offset, place in pieces:
                     file.seek(header + offset)
                     if file.readinto(room[place]) != place.stop - place.start:
                         raise ValueError(f"{file.name} was cut short while in use: copy it again")
         return values
 
-    def _read(self, start: int, end: int, masks: bool = False) -> NDArray[np.int64]:
-        return self._read_spans([(start, end)], masks).astype(np.int64)
+    def _read(self, start: int, end: int, masks: bool = False) -> NDArray[Any]:
+        return self._read_spans([(start, end)], masks)
 
     def _learned(self, start: int, end: int) -> NDArray[np.bool_]:
-        return self._read(start, end, masks=True) & LEARNED > 0
+        marks: NDArray[np.uint8] = self._read(start, end, masks=True)
+        return marks & LEARNED > 0
 
-    def _document_starts(self, start: int, end: int) -> list[int]:
-        """`start`, each place after it where a document starts, and `end`."""
+    def _starts_among(self, values: NDArray[Any], first: int) -> NDArray[np.intp]:
+        """Where documents start among the ids from the place `first` on, or among their masks if there are any."""
+        if self._layout.masks:
+            return np.flatnonzero(values & STARTS)
         eos_id, bos_id = self.manifest["eos_id"], self.manifest["bos_id"]
-        if eos_id is None and bos_id is None and not self._layout.masks:
+        if eos_id is None and bos_id is None:
             raise ValueError(
                 'these shards have no BOS or EOS between documents: use rows="pairs", or write them with one'
             )
-        places = {start, end}
-        for first in range(start, end, _BLOCK):
+        if eos_id == bos_id:  # a document starts between the two
+            previous = np.append(self._read(first - 1, first) if first else -1, values[:-1])
+            return np.flatnonzero((values == eos_id) & (previous == eos_id))
+        if eos_id is None:
+            return np.flatnonzero(values == bos_id)
+        return np.flatnonzero(values == eos_id) + 1
+
+    def _document_edges(self) -> list[int]:
+        """Each place where a document starts, and the end of the last."""
+        end = self._starts[-1]
+        places = {0, end}
+        for first in range(0, end, _BLOCK):
             values = self._read(first, min(first + _BLOCK, end), self._layout.masks)
-            if self._layout.masks:
-                found = np.flatnonzero(values & STARTS)
-            elif eos_id == bos_id:  # a document starts between the two
-                previous = np.append(self._read(first - 1, first) if first else -1, values[:-1])
-                found = np.flatnonzero((values == eos_id) & (previous == eos_id))
-            elif eos_id is None:
-                found = np.flatnonzero(values == bos_id)
-            else:
-                found = np.flatnonzero(values == eos_id) + 1
-            places.update((found + first).tolist())
+            places.update((self._starts_among(values, first) + first).tolist())
         return sorted(places)
 
 # %% ../../nbs/10_data/09_dataset.ipynb #28f771bb
+def _shifted(ids: NDArray[Any], marks: NDArray[np.uint8] | None) -> Example:
+    """The inputs and targets of one window, or of several."""
+    targets = ids[..., 1:].astype(np.int64)
+    if marks is not None:
+        targets[marks[..., 1:] & LEARNED == 0] = IGNORED
+    return ids[..., :-1].astype(np.int64), targets
+
+
 class TokenDataset(_ShardReader, RowSource):
     """Rows of `sequence_length` ids from `out_dir`, a folder that `write_shards` wrote, in any of its formats.
 
@@ -132,7 +145,7 @@ class TokenDataset(_ShardReader, RowSource):
         self._windows: NDArray[np.int64] | None = None  # the numbers of those that are served, unless all are
         super().__init__(out_dir, part, verify)
         if rows == "packed":
-            starts = self._document_starts(0, self._starts[-1])
+            starts = self._document_edges()
             learned = self._learned if self._layout.masks else None
             self._spans = packed_spans(starts, self.sequence_length, too_long, learned)
         elif self._layout.masks:
@@ -188,27 +201,26 @@ class TokenDataset(_ShardReader, RowSource):
         start = self._width * (number if self._windows is None else int(self._windows[number]))
         return start, start + self._width
 
+    def _marked(self, spans: Sequence[tuple[int, int]]) -> tuple[NDArray[Any], NDArray[np.uint8] | None]:
+        """The ids in these spans, and their masks if there are any."""
+        return self._read_spans(spans), self._read_spans(spans, masks=True) if self._layout.masks else None
+
     def _pairs(self, numbers: Iterable[int]) -> Example:
-        spans = list(map(self._window, numbers))
-        windows = self._read_spans(spans).reshape(-1, self._width)
-        targets = windows[:, 1:].astype(np.int64)
-        if self._layout.masks:
-            marks = self._read_spans(spans, masks=True).reshape(-1, self._width)
-            targets[marks[:, 1:] & LEARNED == 0] = IGNORED
-        return windows[:, :-1].astype(np.int64), targets
+        ids, marks = self._marked(list(map(self._window, numbers)))
+        return _shifted(ids.reshape(-1, self._width), None if marks is None else marks.reshape(-1, self._width))
 
     def _row(self, number: int) -> Any:
+        spans = list(self._spans[number]) if self.rows == "packed" else [self._window(number)]
+        ids, marks = self._marked(spans)
         if self.rows == "pairs":
-            inputs, targets = self._pairs([number])
-            return inputs[0], targets[0]
+            return _shifted(ids, marks)
         if self.rows == "packed":
-            spans = list(self._spans[number])
+            edges = list(accumulate((end - start for start, end in spans), initial=0))
         else:
-            spans = list(pairwise(self._document_starts(*self._window(number))))
-        ids = self._read_spans(spans)
-        learned = self._read_spans(spans, masks=True) & LEARNED > 0 if self._layout.masks else None
-        edges = pairwise(accumulate((end - start for start, end in spans), initial=0))
-        examples = ((ids[start:end], None if learned is None else learned[start:end]) for start, end in edges)
+            starts = self._starts_among(ids if marks is None else marks, spans[0][0])
+            edges = sorted({0, *starts.tolist(), len(ids)})
+        learned = None if marks is None else marks & LEARNED > 0
+        examples = ((ids[start:end], None if learned is None else learned[start:end]) for start, end in pairwise(edges))
         return row_of(examples, self.sequence_length, self._pad_id)
 
     def take(self, indices: Iterable[SupportsIndex]) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SPLIT_NAMES', 'Step', 'BEHAVIORS', 'Ids', 'MAX_IDS', 'MAX_VOCAB_BYTES', 'MAX_ADDED_TOKEN_BYTES', 'NO_ID', 'Split',
            'is_isolated', 'follows_unicode_16', 'split_identity', 'AddedToken', 'as_bytes', 'Model', 'build_model',
-           'Text']
+           'model_of_data', 'Text']
 
 # %% ../../nbs/01_core/05_model.ipynb #264d5193
 import hashlib
@@ -200,18 +200,22 @@ class Model:
 # %% ../../nbs/01_core/05_model.ipynb #e3285b33
 def build_model(tokens: Sequence[bytes], merges: Iterable[Sequence[int]], **fields: Any) -> Model:
     """Make a `Model` from each id's bytes, `(left, right, result)` merges, and any further fields."""
-    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
-    if len(tokens) > MAX_IDS or lengths.sum() > MAX_VOCAB_BYTES:
+    data = io.BytesIO()
+    data.writelines(tokens)  # `join` would take 80 bytes for each while it works
+    return model_of_data(data.getvalue(), np.fromiter(map(len, tokens), np.int64, len(tokens)), merges, **fields)
+
+
+def model_of_data(data: bytes, lengths: NDArray[np.int64], merges: Iterable[Sequence[int]], **fields: Any) -> Model:
+    """The same from all the tokens end to end, and the length of each."""
+    if len(lengths) > MAX_IDS or len(data) > MAX_VOCAB_BYTES:
         raise ValueError(f"a vocabulary holds at most {MAX_IDS:,} ids and {MAX_VOCAB_BYTES:,} bytes: use fewer tokens")
+    offsets = np.cumsum(np.append(0, lengths), dtype=np.uint32)
     added_ids = {token.id for token in fields.get("added", ())}
     first = fields.get("byte_fallback")
     fallback = range(0) if first is None else range(first, first + 256)
     single_bytes = np.flatnonzero(lengths == 1).tolist()
     byte_ids = np.full(256, NO_ID, np.uint32)
     for token_id in sorted(single_bytes, key=lambda i: (i in fallback, i in added_ids, i), reverse=True):  # best last
-        byte_ids[tokens[token_id][0]] = token_id
-    offsets = np.cumsum(np.append(0, lengths), dtype=np.uint32)
+        byte_ids[data[offsets[token_id]]] = token_id
     rows = np.array(merges if isinstance(merges, np.ndarray) else list(merges), np.uint32).reshape(-1, 3)
-    data = io.BytesIO()
-    data.writelines(tokens)  # `join` would take 80 bytes for each while it works
-    return Model(data.getvalue(), offsets, rows, byte_ids, **fields)
+    return Model(data, offsets, rows, byte_ids, **fields)

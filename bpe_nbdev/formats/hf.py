@@ -24,7 +24,7 @@ from ..core.steps import STEP_LISTS
 from . import hf_config, hf_steps, sentencepiece
 from .hf_steps import Layout, character_layout, flattened, read_characters, unsupported
 from .patterns import SplitNeeded
-from .spelling import check_whole_pieces, from_spellings, ids_in_merges, spellings
+from .spelling import check_whole_pieces, from_spellings, ids_in_merges, spellings, vocabulary_of
 from ..support.display import quoted
 from ..support.errors import import_extra
 from ..support.files import write_files
@@ -204,17 +204,17 @@ def recognises(start: bytes) -> bool:
 
 
 def _with_merges_as_ids(path: Path) -> dict[str, Any] | None:
-    """The object in a usual `tokenizer.json`, whose merges are read in C. For any other file, `None`."""
-    data = path.read_bytes()
-    found = _engine.json_merges(data)
-    if found is None:
-        return None
-    ids, start, end = found
+    """The object in a usual `tokenizer.json`, whose vocabulary and merges are read in C. For any other file, `None`."""
     try:
-        file: dict[str, Any] = json.loads(data[:start] + b"[]" + data[end:])
+        found = _engine.json_merges(path.read_bytes())
+        if found is None:
+            return None
+        names, ids, merges, rest = found
+        file: dict[str, Any] = json.loads(rest)
     except (ValueError, RecursionError):
         return None
-    file["model"]["merges"] = np.frombuffer(ids, np.uint32).reshape(-1, 3)
+    file["model"]["vocab"] = vocabulary_of(names, np.frombuffer(ids, np.uint32))
+    file["model"]["merges"] = np.frombuffer(merges, np.uint32).reshape(-1, 3)
     return file
 
 

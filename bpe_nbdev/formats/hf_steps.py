@@ -33,7 +33,7 @@ from bpe_nbdev.formats.scores import (
     model_of_names,
     piece_names,
 )
-from .spelling import by_id, can_overlap, distinct, ids_in_merges, merge_triples
+from .spelling import can_overlap, distinct, ids_in_merges, merge_triples, names_by_id
 
 # %% ../../nbs/04_formats/11_hf_steps.ipynb #74edfdc6
 def unsupported(what: str) -> ValueError:
@@ -370,7 +370,7 @@ def read_characters(file: Mapping[str, Any], added: Mapping[str, AddedToken], **
     fields, in_metaspace = _read_spacing(file)
     vocab = file["model"]["vocab"]
     isolated = _isolated_pieces(file)
-    names = by_id({**vocab, **{text: token.id for text, token in added.items()}}, "")
+    names = names_by_id(vocab, added)
     merges = merge_triples(file["model"]["merges"], vocab)
     texts = list(names)
     kinds = [NORMAL if name and name[0] != "<" else _kind_of(name, i) for i, name in enumerate(names)]

@@ -17,10 +17,10 @@ import numpy as np
 
 from ..core.characters import merge_by_scores
 from ..core.heap import merge_with_heap
-from ..core.model import MAX_ADDED_TOKEN_BYTES, AddedToken, Model, build_model
+from ..core.model import MAX_ADDED_TOKEN_BYTES, AddedToken, Model, model_of_data
 from ..core.normalizing import SPACE_MARK
 from .ranks import merged_alone
-from .spelling import distinct
+from .spelling import FlatTokens, distinct
 from ..support.display import quoted
 
 # %% ../../nbs/04_formats/19_scores.ipynb #8e8bfe2e
@@ -66,6 +66,14 @@ def _check_characters(texts: Iterable[str], known: Collection[str]) -> None:
         )
 
 
+def _with_spaces(names: list[str]) -> FlatTokens:
+    """The names in UTF-8, with a space for each ▁."""
+    data = "".join(names).replace(SPACE_MARK, " ").encode()
+    character_starts = np.flatnonzero(np.frombuffer(data + b" ", np.uint8) >> 6 != 2)
+    ends = character_starts[np.fromiter(map(len, names), np.int64, len(names)).cumsum()]
+    return FlatTokens(data, np.diff(ends, prepend=0))
+
+
 def character_model(pieces: Sequence[ScoredPiece], merges: Any, normalized: bool = False, **fields: Any) -> Model:
     """Make a model from pieces and ranked merges. `normalized` is the flag of the user-defined pieces."""
     names, kinds = [piece.text for piece in pieces], [piece.type for piece in pieces]
@@ -75,28 +83,28 @@ def character_model(pieces: Sequence[ScoredPiece], merges: Any, normalized: bool
 def model_of_names(names: list[str], kinds: list[int], merges: Any, normalized: bool = False, **fields: Any) -> Model:
     """The same from each piece's text and type, which is quicker where a file has no scores."""
     first = _first_byte_id(names)
-    if spaced := [name for name, kind in zip(names, kinds, strict=True) if " " in name and kind == NORMAL]:
-        raise ValueError(f"the token {spaced[0][:40]!r} has a space in place of ▁, so no text gives it: mend the file")
-    tokens = [
-        b"" if kind == UNUSED else name.replace(SPACE_MARK, " ").encode()
-        for name, kind in zip(names, kinds, strict=True)
-    ]
-    tokens[first : first + 256] = [bytes([byte]) for byte in range(256)]
+    for token_id in [token_id for token_id, name in enumerate(names) if " " in name]:
+        if kinds[token_id] == NORMAL:
+            shown = names[token_id][:40]
+            raise ValueError(f"the token {shown!r} has a space in place of ▁, so no text gives it: mend the file")
+    kind_of = np.array(kinds)
+    tokens = _with_spaces(names)
+    tokens.replaced |= dict.fromkeys(np.flatnonzero(kind_of == UNUSED).tolist(), b"")
+    tokens.replaced |= {first + byte: bytes([byte]) for byte in range(256)}
     if SPACE_MARK not in names:
         raise ValueError(
             "▁ is no token by itself, so a space would fall back to its three bytes: use the program that made it"
         )
     added = {token.id: token for token in fields.pop("added", ())}
-    for token_id, kind in enumerate(kinds):
-        if kind in _ADDED_KINDS or token_id in added:
-            text = names[token_id]
-            token = added.get(token_id) or AddedToken(
-                token_id, kind != USER_DEFINED, normalized=normalized and kind == USER_DEFINED
-            )
-            added[token_id] = token._replace(marked=SPACE_MARK in text and not token.normalized)
-            if " " in text and (token.normalized or SPACE_MARK in text):
-                raise ValueError(f"the added token {text[:40]!r} has a space where ▁ is expected: respell it")
-    return build_model(tokens, merges, added=tuple(added.values()), byte_fallback=first, **fields)
+    for token_id in sorted({*np.flatnonzero(np.isin(kind_of, list(_ADDED_KINDS))).tolist(), *added}):
+        text, is_user_defined = names[token_id], kinds[token_id] == USER_DEFINED
+        token = added.get(token_id) or AddedToken(
+            token_id, not is_user_defined, normalized=normalized and is_user_defined
+        )
+        added[token_id] = token._replace(marked=SPACE_MARK in text and not token.normalized)
+        if " " in text and (token.normalized or SPACE_MARK in text):
+            raise ValueError(f"the added token {text[:40]!r} has a space where ▁ is expected: respell it")
+    return model_of_data(*tokens.joined(), merges, added=tuple(added.values()), byte_fallback=first, **fields)
 
 # %% ../../nbs/04_formats/19_scores.ipynb #f5266ee9
 def _check_tie(tied: list[str], cuts: list[tuple[str, str]]) -> None:

@@ -841,6 +841,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '/', 'git_u
                                                                                 'bpe_nbdev/core/machines.py'),
                                          'bpe_nbdev.core.machines._composed': ( '01_core/machines.html#_composed',
                                                                                 'bpe_nbdev/core/machines.py'),
+                                         'bpe_nbdev.core.machines._distinct': ( '01_core/machines.html#_distinct',
+                                                                                'bpe_nbdev/core/machines.py'),
                                          'bpe_nbdev.core.machines._firsts': ('01_core/machines.html#_firsts', 'bpe_nbdev/core/machines.py'),
                                          'bpe_nbdev.core.machines._numbered': ( '01_core/machines.html#_numbered',
                                                                                 'bpe_nbdev/core/machines.py'),

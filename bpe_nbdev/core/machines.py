@@ -128,6 +128,10 @@ def simplified(machines: list[Machine], limit: WorkLimit) -> tuple[NDArray[np.in
     return cast(NDArray[np.int64], symbols), chain
 
 # %% ../../nbs/01_core/15_machines.ipynb #99a38b7a
+def _distinct(numbers: NDArray[np.int64]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.bincount(numbers.ravel()))  # `np.unique` would first import `numpy.ma`, which is slow
+
+
 def safe_pairs(chain: list[Machine], limit: WorkLimit) -> NDArray[np.bool_]:
     """For each two symbols of the first machine, whether every pass can start afresh between them."""
 
@@ -138,10 +142,10 @@ def safe_pairs(chain: list[Machine], limit: WorkLimit) -> NDArray[np.bool_]:
         backward, following, output = chain[level]
         limit.spend(50 + following.size // 50)
         earlier, later = (after, before) if backward else (before, after)
-        entries = np.ix_(np.unique(following[:, earlier]), np.array(later, np.int64))
+        entries = np.ix_(_distinct(following[:, earlier]), np.array(later, np.int64))
         if (following[entries] != following[0, later]).any() or (output[entries] != output[0, later]).any():
             return False
-        written = [tuple(np.unique(symbols).tolist()) for symbols in (output[:, earlier], output[0, later])]
+        written = [tuple(_distinct(symbols).tolist()) for symbols in (output[:, earlier], output[0, later])]
         return is_safe(level + 1, *(written[::-1] if backward else written))
 
     symbols = range(chain[0].next.shape[1])

@@ -73,7 +73,7 @@ def _corrected(escape: str) -> str:
     installed = members(f"[{escape}]", starts)
     categories = np.array([category(code) for code in starts])
     if name := regex.fullmatch(r"\\([pP])\{([CLMNPSZ][a-z]?)\}", escape):
-        wanted = np.char.startswith(categories, name[2]) ^ (name[1] == "P")
+        wanted = (categories.astype(f"U{len(name[2])}") == name[2]) ^ (name[1] == "P")
     else:  # a script or the like, which later versions only add to
         wanted = np.where(categories == "Cn", members(f"[{escape}]", [0x50000])[0], installed)
     less = _ranges(starts, installed & ~wanted)

@@ -55,7 +55,7 @@ def _first_byte_id(names: list[str]) -> int:
 
 def merged_bytes(model: Model) -> list[int]:
     """The bytes whose ids for fallback take part in merges."""
-    return np.flatnonzero(np.isin(model.fallback_ids, model.merges)).tolist()
+    return np.flatnonzero(np.bincount(model.merges.ravel(), minlength=model.vocab_size)[model.fallback_ids]).tolist()
 
 
 def _check_characters(texts: Iterable[str], known: Collection[str]) -> None:

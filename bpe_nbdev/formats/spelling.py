@@ -42,20 +42,23 @@ def by_id(ids: Mapping[_Token, Any], gap: _Token) -> list[_Token]:
     return tokens
 
 # %% ../../nbs/04_formats/06_spelling.ipynb #1932cda8
+_GROUPS = 251  # so that, whatever is asked, the names are searched no more often than this
+
+
 class _InOrder(Mapping[str, int]):
     """A vocabulary in which each name's id is its place in a list."""
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self._initials = np.array(names, "U1").view(np.uint32)
-        self._tables: dict[str, dict[str, int]] = {}
+        self._groups = np.array(names, "U1").view(np.uint32) % _GROUPS  # by first character
+        self._tables: dict[int, dict[str, int]] = {}
 
     def __getitem__(self, name: str) -> int:
-        initial = name[:1]
-        if initial not in self._tables:
-            ids = np.flatnonzero(self._initials == ord(initial or "\0")).tolist()
-            self._tables[initial] = {self._names[token_id]: token_id for token_id in ids}
-        return self._tables[initial][name]
+        group = ord(str(name)[:1] or "\0") % _GROUPS  # a damaged file may ask for anything
+        if group not in self._tables:
+            ids = np.flatnonzero(self._groups == group).tolist()
+            self._tables[group] = {self._names[token_id]: token_id for token_id in ids}
+        return self._tables[group][name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
